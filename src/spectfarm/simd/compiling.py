@@ -1,0 +1,41 @@
+"""Numba compilation with a disk cache that is never stale and never required."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Holding the GIL would starve a Dask worker's heartbeat. Contraction allows fused multiply-add and no reordering.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Numba misses edits to a callee in another file, so the folder is named after all that a kernel may call."""
+    sources = [path.read_bytes() for path in sorted(package.glob("*.py"))]
+    compiled = [source for source in sources if b"@kernel" in source or b"@inline" in source]
+    compiled += [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "spectfarm")
+    return os.path.expanduser(Path(root, hashlib.sha256(b"".join(compiled)).hexdigest()[:16]))  # noqa: PTH111
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` on first use. It may call compiled code of its own package and of `simd` only."""
+    configured = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found nowhere to write.
+        return numba.njit(**_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = configured
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small function into each kernel that calls it."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)

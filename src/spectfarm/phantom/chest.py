@@ -1,0 +1,148 @@
+"""The surfaces that organs are fitted to: the skin, the inside of the rib cage, the spine's line and the diaphragm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from spectfarm.geometry import Array
+from spectfarm.phantom.shapes import Box, Solid, share, union
+
+LENGTH_CM = 48.0
+
+_HEIGHTS_CM = np.linspace(-40, 40, 801)
+
+
+def _profile(*rows: tuple[float, float, float, float]) -> Array:
+    """Rows of height in cm and the side's, front's and back's scale, as smooth curves that never overshoot."""
+    table = np.array(rows)
+    return PchipInterpolator(table[:, 0], table[:, 1:])(np.clip(_HEIGHTS_CM, table[0, 0], table[-1, 0])).T
+
+
+_SKIN = _profile(
+    (-24, 0.93, 0.95, 0.90),
+    (-17, 0.91, 0.96, 0.92),
+    (-7, 0.96, 0.98, 0.98),
+    (2, 1.0, 1.0, 1.0),
+    (6, 1.0, 1.0, 1.0),
+    (12, 1.0, 0.88, 0.99),
+    (18, 0.96, 0.68, 0.95),
+    (21.5, 0.76, 0.52, 0.90),
+    (24, 0.48, 0.42, 0.86),
+)
+_CAGE = _profile(
+    (-24, 0.90, 0.93, 0.82),
+    (-15, 0.93, 0.96, 0.90),
+    (-5, 1.0, 1.0, 0.99),
+    (0, 1.0, 1.0, 1.0),
+    (5, 0.94, 0.93, 1.0),
+    (10, 0.83, 0.72, 0.96),
+    (13.5, 0.68, 0.49, 0.89),
+    (16.5, 0.45, 0.30, 0.81),
+    (26, 0.30, 0.20, 0.62),
+)
+
+
+@dataclass(frozen=True)
+class Barrel:
+    """A superelliptic section with a groove down the back, whose side, front and back taper with height.
+
+    `groove` is the share of the half-depth lost at the spine; heights above the heart are stretched by `stretch`.
+    """
+
+    half_width_cm: float
+    half_depth_cm: float
+    groove: float
+    profile: Array
+    stretch: float = 1.0
+
+    def level(self, z: Array) -> Array:
+        """The height on an unstretched barrel that corresponds to `z`."""
+        return np.where(z > 0, z / self.stretch, z)
+
+    def section_cm(self, angle: Array) -> Array:
+        """The radius of the widest section, at angles in radians from anterior towards the left."""
+        sin, cos = np.abs(np.sin(angle)), np.cos(angle)
+        power = 2.55 - 0.25 * cos  # The back is squarer than the front.
+        radius = ((sin / self.half_width_cm) ** power + (np.abs(cos) / self.half_depth_cm) ** power) ** (-1 / power)
+        return radius * (1 - self.groove * np.exp(-(1 + cos) / 0.04))
+
+    def front_cm(self, z: Array) -> Array:
+        """The y of the front's midline."""
+        return -self.half_depth_cm * self._taper(z)[1]
+
+    def back_cm(self, z: Array) -> Array:
+        """The y of the bottom of the groove."""
+        return self.half_depth_cm * (1 - self.groove) * self._taper(z)[2]
+
+    def distance(self, x: Array, y: Array, z: Array) -> Array:
+        """Signed distance within the transaxial plane."""
+        angle = np.arctan2(x, -y)
+        section = self.section_cm(angle)
+        obliquity = np.hypot(1, (self.section_cm(angle + 0.01) / section - 1) / 0.01)
+        side, front, back = self._taper(z)
+        cos = np.cos(angle)
+        scale = side + (front - side) * np.maximum(cos, 0) ** 2 + (back - side) * np.minimum(cos, 0) ** 2
+        return (np.hypot(x, y) - section * scale) / obliquity
+
+    def box(self, low_cm: float, high_cm: float, margin_cm: float = 0.0) -> Box:
+        """Bounds between two heights, widened by a margin."""
+        x, y = self.half_width_cm + margin_cm, self.half_depth_cm + margin_cm
+        return Box.around([(-x, -y, low_cm), (x, y, high_cm)])
+
+    def _taper(self, z: Array) -> list[Array]:
+        return [np.interp(self.level(z), _HEIGHTS_CM, curve).astype(np.float32) for curve in self.profile]
+
+
+@dataclass(frozen=True)
+class Chest:
+    """The frame of a body; the fields are those of `Torso`."""
+
+    width_cm: float
+    depth_cm: float
+    diaphragm_cm: float
+    lung_scale: float
+
+    @property
+    def skin(self) -> Barrel:
+        """The body's surface."""
+        return Barrel(self.width_cm / 2, self.depth_cm / 2, 0.03, _SKIN)
+
+    @property
+    def cage(self) -> Barrel:
+        """The inside of the ribs. It grows more slowly than the skin, since a large body is partly a thick wall."""
+        return Barrel(3.6 + 0.28 * self.width_cm, 1.5 + 0.31 * self.depth_cm, 0.15, _CAGE, self.lung_scale)
+
+    @property
+    def build(self) -> float:
+        """The size of vertebrae, vessels and kidneys relative to those of the default torso."""
+        return (self.depth_cm / 27) ** 0.5
+
+    def body(self) -> Solid:
+        """Everything inside the skin."""
+
+        def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
+            return share(self.skin.distance(x, y, z), cell_cm) * share(np.abs(z) - LENGTH_CM / 2, cell_cm)
+
+        return Solid("body", self.skin.box(-LENGTH_CM / 2, LENGTH_CM / 2), cover, 0.4)
+
+    def spine_cm(self, z: Array) -> Array:
+        """The y of the centre of the vertebral bodies."""
+        return self.cage.back_cm(z) - 3.0 * self.build
+
+    def column(self, x: Array, y: Array, z: Array) -> Array:
+        """Signed distance to the column of vertebral bodies and discs, which thickens downwards."""
+        radius = self.build * (1.7 - 0.018 * z)
+        return np.sqrt((x / 1.1) ** 2 + (y - self.spine_cm(z)) ** 2) - radius
+
+    def diaphragm(self, x: Array, y: Array, z: Array) -> Array:
+        """Signed distance to the diaphragm, negative in the abdomen."""
+        height = self._domes_cm(x, y)
+        slopes = (self._domes_cm(x + 0.05, y) - height) / 0.05, (self._domes_cm(x, y + 0.05) - height) / 0.05
+        return (z - height) / np.sqrt(1 + slopes[0] ** 2 + slopes[1] ** 2)
+
+    def _domes_cm(self, x: Array, y: Array) -> Array:
+        """The diaphragm's height. The domes peak in front of the midline, so the deepest recess is at the back."""
+        across, back = x / self.cage.half_width_cm, y / self.cage.half_depth_cm
+        right, left = (((across - centre) / 0.6) ** 2 + ((back + 0.2) / 1.08) ** 2 for centre in (-0.42, 0.45))
+        return self.diaphragm_cm - union(3 * right + 3.5 * right**2, 2 + 3 * left + 3 * left**2, 3.0)

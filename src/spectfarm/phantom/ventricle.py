@@ -1,0 +1,161 @@
+"""The left ventricle's wall and its defects.
+
+The wall lies between two spheroids with one equator, cut open by the base plane. Heights run along the long axis
+from the base, at 0, to the epicardial apex.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array, Frame, Point
+from spectfarm.phantom.shapes import Box, Solid, ellipsoid, share
+
+_EQUATOR = 0.25  # Of the cavity's length, from the base.
+_STEP_CM = 0.125  # Keeps the volume of a small defect within 1%.
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A transmural sector of the wall between two short-axis planes `length_cm` apart.
+
+    Its centre lies at `angle_deg` (0 anterior, 90 lateral, 180 inferior, 270 septal) and at `position` along the
+    axis (0 base, 1 apex). `extent_deg` is its whole width.
+    """
+
+    angle_deg: float
+    extent_deg: float
+    length_cm: float
+    position: float
+
+
+@dataclass(frozen=True)
+class Ventricle:
+    """A cavity of `cavity_length_cm` by `cavity_radius_cm` in its wall; `frame` sits halfway from base to apex."""
+
+    frame: Frame
+    cavity_length_cm: float
+    cavity_radius_cm: float
+    wall_cm: float
+
+    @property
+    def length_cm(self) -> float:
+        """From the base to the epicardial apex."""
+        return self.cavity_length_cm + self.wall_cm
+
+    @property
+    def radius_cm(self) -> float:
+        """The greatest epicardial radius."""
+        return self.cavity_radius_cm + self.wall_cm
+
+    @property
+    def box(self) -> Box:
+        """Bounds of the epicardium."""
+        return Box.around(self.epicardium(), 0.2)
+
+    def local(self, x: Array, y: Array, z: Array) -> tuple[Array, Array, Array]:
+        """Lateral offset, anterior offset and height of points of the body, in cm."""
+        frame = self.frame
+        x0, y0, z0 = self.place(0, 0, 0).tolist()
+        lateral, anterior, height = (
+            (x - x0) * axis[0] + (y - y0) * axis[1] + (z - z0) * axis[2]
+            for axis in (frame.lateral, frame.anterior, frame.apex)
+        )
+        return lateral, anterior, height
+
+    def place(self, lateral: ArrayLike, anterior: ArrayLike, height: ArrayLike) -> Array:
+        """The inverse of `local`: points `[..., (x, y, z)]`."""
+        frame = self.frame
+        offsets = np.stack(np.broadcast_arrays(lateral, anterior, np.subtract(height, self.length_cm / 2)), -1)
+        return frame.origin_cm + offsets @ np.array([frame.lateral, frame.anterior, frame.apex])
+
+    def slice_radius_cm(self, height: Array, depth_cm: float) -> Array:
+        """The radius at each height of the cavity grown by `depth_cm`; zero past its ends."""
+        equator, radius, reach = self._spheroid(depth_cm)
+        return radius * np.sqrt(np.maximum(1 - ((height - equator) / reach) ** 2, 0)) * (height > -1e-9)
+
+    def distance(self, local: tuple[Array, Array, Array], depth_cm: float) -> Array:
+        """Signed distance to the whole spheroid of the cavity grown by `depth_cm`."""
+        equator, radius, reach = self._spheroid(depth_cm)
+        return ellipsoid((local[0], local[1], local[2] - equator), (radius, radius, reach))
+
+    def epicardium(self) -> Array:
+        """Points `[point, (x, y, z)]` over the outer surface, closer together near the apex."""
+        height = self.length_cm * np.sin(np.linspace(0, np.pi / 2, 16))[:, None]
+        angle = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+        radius = self.slice_radius_cm(height, self.wall_cm)
+        return self.place(radius * np.sin(angle), radius * np.cos(angle), height).reshape(-1, 3)
+
+    def centroid_cm(self, defect: Defect) -> Point:
+        """A defect's centre of volume: exact around the axis, by the midpoint rule along it."""
+        low, high = self._span(defect)
+        height = low + (high - low) * (np.arange(256) + 0.5) / 256
+        outer, inner = self.slice_radius_cm(height, self.wall_cm), self.slice_radius_cm(height, 0)
+        area = outer**2 - inner**2
+        offset = 2 / 3 * (outer**3 - inner**3).sum() / area.sum() * np.sinc(defect.extent_deg / 360)
+        angle = math.radians(defect.angle_deg)
+        x, y, z = self.place(offset * math.sin(angle), offset * math.cos(angle), np.average(height, weights=area))
+        return float(x), float(y), float(z)
+
+    def wall(self) -> Solid:
+        """The whole myocardium."""
+
+        def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
+            local = self.local(x, y, z)
+            return self._shell(local, cell_cm) * share(-local[2], cell_cm)
+
+        return Solid("myocardium", self.box, cover, _STEP_CM)
+
+    def sector(self, defect: Defect) -> Solid:
+        """The part of the myocardium that a defect takes."""
+        low, high = self._span(defect)
+        centre, half = math.radians(defect.angle_deg), math.radians(defect.extent_deg) / 2
+        sin, cos = math.sin(centre), math.cos(centre)
+
+        def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
+            lateral, anterior, height = local = self.local(x, y, z)
+            radius = np.sqrt(lateral**2 + anterior**2)
+            turn = np.abs(np.arctan2(lateral * cos - anterior * sin, lateral * sin + anterior * cos))
+            # The far edge counts too, reached either way round: a sector may be a sliver, or nearly a ring.
+            near, far, behind = (
+                share(radius * arc, cell_cm) for arc in (turn - half, turn + half, 2 * math.pi - turn - half)
+            )
+            along = share(height - high, cell_cm) - share(height - low, cell_cm)
+            return self._shell(local, cell_cm) * along * (near - far + behind)
+
+        return Solid("myocardium", self.box, cover, _STEP_CM)
+
+    def _spheroid(self, depth_cm: float) -> tuple[float, float, float]:
+        """The equator's height, and the short and long semi-axes."""
+        equator = _EQUATOR * self.cavity_length_cm
+        return equator, self.cavity_radius_cm + depth_cm, self.cavity_length_cm - equator + depth_cm
+
+    def _shell(self, local: tuple[Array, Array, Array], cell_cm: float) -> Array:
+        return share(self.distance(local, self.wall_cm), cell_cm) - share(self.distance(local, 0), cell_cm)
+
+    def _span(self, defect: Defect) -> tuple[float, float]:
+        """The heights between which a defect lies; `InputError` if it does not fit."""
+        if not math.isfinite(defect.angle_deg):
+            raise InputError(f"angle_deg = {defect.angle_deg:g}, but it must be an angle. Use 0 to 360.")
+        if not 0 < defect.extent_deg <= 360:
+            raise InputError(
+                f"extent_deg = {defect.extent_deg:g}, but a defect is a sector of the wall. "
+                "Use more than 0 and at most 360."
+            )
+        if not 0 < defect.length_cm <= self.length_cm:
+            raise InputError(
+                f"length_cm = {defect.length_cm:g}, but a defect lies between the base and the apex. "
+                f"Use more than 0 and at most {self.length_cm:g}."
+            )
+        margin = defect.length_cm / 2 / self.length_cm
+        if not margin - 1e-9 <= defect.position <= 1 - margin + 1e-9:
+            least = min(math.ceil(margin * 1000) / 1000, 0.5)
+            raise InputError(
+                f"position = {defect.position:g}, but a defect {defect.length_cm:g} cm long would run off a "
+                f"ventricle of {self.length_cm:g} cm. Use {least:g} to {1 - least:g}, or a shorter defect."
+            )
+        centre = defect.position * self.length_cm
+        return centre - defect.length_cm / 2, centre + defect.length_cm / 2

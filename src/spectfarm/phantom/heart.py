@@ -45,7 +45,7 @@ def heart(chest: Chest, ventricle: Ventricle) -> list[Solid]:
         return union(ventricles, atria(local), 1.5) - _PERICARDIUM_CM
 
     right_corners = ventricle.place(*np.meshgrid([-2.2 * radius, 0], [-radius, radius], [-1.1 * radius, 0.8 * length]))
-    box = Box.around([*right_corners.reshape(-1, 3), ventricle.box.low, ventricle.box.high], 1.0)
+    box = Box.around([*right_corners.reshape(-1, 3), ventricle.box.low, ventricle.box.high], 1.5)
     vessels = _vessels(chest, ventricle)
     return [
         Solid.within("blood", ventricle.box, lambda x, y, z: left(ventricle.local(x, y, z)), 0.25),

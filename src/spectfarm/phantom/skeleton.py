@@ -58,4 +58,4 @@ def _sternum(chest: Chest, x: Array, y: Array, z: Array) -> Array:
     level = chest.cage.level(z)
     half_width = np.interp(level, [-4, -1, 2, 8, 11.5, 13], [0.4, 1.3, 1.7, 1.4, 2.6, 2.0]).astype(np.float32)
     plate = intersection(np.abs(x) - half_width, np.abs(chest.cage.distance(x, y, z) - 0.65) - 0.6, 0.5)
-    return np.maximum(plate, np.abs(level - 4.5) - 8.5)
+    return np.maximum(plate, np.maximum(np.abs(level - 4.5) - 8.5, y))

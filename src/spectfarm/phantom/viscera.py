@@ -7,14 +7,15 @@ import numpy as np
 
 from spectfarm.geometry import Array, Point
 from spectfarm.phantom.chest import Chest
-from spectfarm.phantom.shapes import Box, Solid, ellipsoid, intersection, union
+from spectfarm.phantom.shapes import Box, Solid, ellipsoid, intersection, rod, union
+from spectfarm.phantom.ventricle import Ventricle
 
 _LUNG_APEX_CM = 15.8
 _DIAPHRAGM_CM = 0.4
 _RENAL_FAT_CM = 0.5
 
 
-def viscera(chest: Chest) -> list[Solid]:
+def viscera(chest: Chest, ventricle: Ventricle) -> list[Solid]:
     """The kidneys in their fat, the liver and the lungs, in order of precedence."""
     cage, top = chest.cage, chest.diaphragm_cm
     solids = []
@@ -24,9 +25,12 @@ def viscera(chest: Chest) -> list[Solid]:
         box = Box.around(centre, np.array([4.5, 4.0, 6.5]) * chest.build + _RENAL_FAT_CM)
         for organ, margin_cm in (("kidneys", 0.0), ("body", _RENAL_FAT_CM)):
             solids.append(Solid.within(organ, box, partial(_kidney, chest, centre, margin_cm)))
+    # The pericardium is joined to the diaphragm, so no lung passes beneath the heart however low the domes are.
+    seat = np.add(ventricle.frame.origin_cm, (-1, 0, -ventricle.radius_cm / 2))
     return [
         *solids,
         Solid.within("liver", cage.box(top - 18, top), partial(_liver, chest)),
+        rod("body", seat, seat - (0, 0, 8), ventricle.radius_cm),
         Solid.within("lungs", cage.box(top - 14, _LUNG_APEX_CM * chest.lung_scale), partial(_lungs, chest)),
     ]
 
@@ -54,7 +58,7 @@ def _liver(chest: Chest, x: Array, y: Array, z: Array) -> Array:
     up = z - chest.diaphragm_cm
     right = ellipsoid((x + 0.58 * width, y, up + 5.5), (0.52 * width, 0.82 * depth, 11))
     left = ellipsoid((x + 0.05 * width, y + 0.42 * depth, up + 5.5), (0.68 * width, 0.4 * depth, 5.0))
-    underside = -0.85 * (up + 9.8) + 6.0 * x / width + 0.18 * y
+    underside = -0.85 * (up + 9.4) + 6.0 * x / width + 0.18 * y
     lobes = intersection(union(right, left, 2.0), underside, 2.0)
     return intersection(lobes, np.maximum(_room(chest, x, y, z), chest.diaphragm(x, y, z)) + _DIAPHRAGM_CM, 0.5)
 

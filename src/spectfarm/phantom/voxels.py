@@ -41,7 +41,7 @@ def voxelise(torso: Torso, defects: Sequence[Defect], voxel_cm: float, shape: Se
     body[region] = cover
     # A solid gets what it covers beyond those before it. Later solids run on underneath earlier ones, so where two
     # organs meet their shares of a voxel add up, with no film of body between them.
-    for solid in (ventricle.wall(), *skeleton(chest), *heart(chest, ventricle), *viscera(chest)):
+    for solid in (ventricle.wall(), *skeleton(chest), *heart(chest, ventricle), *viscera(chest, ventricle)):
         region, cover = _sample(solid, voxel_cm, shape)
         reached = np.clip(cover, taken[region], body[region])
         phantom.organs[ORGANS.index(solid.organ)][region] += reached - taken[region]

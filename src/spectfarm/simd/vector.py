@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
@@ -114,3 +115,91 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv, operator.itruediv)
+
+
+def _broadcast(symbol: Any) -> None:
+    def implement(a: Any, b: Any) -> Any:
+        def number_last(a: Any, b: Any) -> Any:
+            return symbol(a, splat(b))
+
+        def number_first(a: Any, b: Any) -> Any:
+            return symbol(splat(a), b)
+
+        if a == _VECTOR and isinstance(b, types.Number):
+            return number_last
+        return number_first if b == _VECTOR and isinstance(a, types.Number) else None
+
+    overload(symbol)(implement)
+
+
+# A number on either side stands for itself in every lane, so one formula serves numbers and vectors.
+for _symbol in (operator.add, operator.sub, operator.mul, operator.truediv):
+    _broadcast(_symbol)
+
+_IR_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _constant(value: float) -> Any:
+    return ir.Constant(_IR_VECTOR, [float(value)] * LANES)
+
+
+@intrinsic
+def root(_: Any, value: Any) -> Any:
+    """The square root of each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.sqrt.v{LANES}f32", _IR_VECTOR, arguments[0])
+
+    return _VECTOR(_VECTOR), generate
+
+
+@intrinsic
+def decay(_: Any, depth: Any) -> Any:
+    """`exp(-depth)` within 1e-5 of itself, for depths of zero or more. It stops at 2^-64, clear of slow subnormals."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        power = builder.fmul(arguments[0], _constant(-1 / math.log(2)))
+        power = builder.select(builder.fcmp_ordered(">", power, _constant(-64)), power, _constant(-64))
+        whole = builder.fptosi(builder.fsub(power, _constant(0.5)), _IR_INTEGERS)
+        rest = builder.fsub(power, builder.sitofp(whole, _IR_VECTOR))
+        series = _constant(math.log(2) ** 5 / math.factorial(5))
+        for order in reversed(range(5)):
+            term = _constant(math.log(2) ** order / math.factorial(order))
+            series = builder.fadd(builder.fmul(series, rest, flags=("contract",)), term, flags=("contract",))
+        exponent = builder.shl(whole, ir.Constant(_IR_INTEGERS, [23] * LANES))
+        return builder.bitcast(builder.add(builder.bitcast(series, _IR_INTEGERS), exponent), _IR_VECTOR)
+
+    return _VECTOR(_VECTOR), generate
+
+
+@intrinsic
+def lookup(_: Any, array: Any, start: Any, positions: Any) -> Any:
+    """`array.ravel()[start + int(position)]` for each lane, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        first = builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+        indices, found = builder.fptosi(arguments[2], _IR_INTEGERS), _IR_ZERO
+        for lane in map(ir.IntType(32), range(LANES)):
+            value = builder.load(builder.gep(first, [builder.extract_element(indices, lane)]))
+            found = builder.insert_element(found, value, lane)
+        return found
+
+    return (_VECTOR(array, start, _VECTOR), generate) if _holds_vectors(array) else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching what `load(array, index)` will read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        for_reading, into_every_cache, as_data = map(ir.IntType(32), (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_every_cache, as_data)
+
+    return (types.void(array, index), generate) if _holds_vectors(array) else None

@@ -1,0 +1,277 @@
+"""The comparisons and timings of docs/physics.md: `python benchmarks/physics.py [PART]...`.
+
+The part `torso` needs SPECTFARM_REFERENCE. tests/physics/test_validation.py holds the comparisons to their limits.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from spectfarm.geometry import Detector, arc_angles_deg, block_sum, centres
+from spectfarm.phantom import FULL, ORGANS, Defect, Torso, densities, voxelise
+from spectfarm.physics import ISOTOPES, Camera, primaries, scatter, simulate
+from spectfarm.physics.collimator import GEOMETRIC, PENETRATING, SCATTERED, XRAY, track_collimator
+from spectfarm.physics.crystal import track_crystal
+
+TC, TL, EVERYTHING = (126, 154), (63, 77), (0, 400)
+LEHR = Camera.named("LEHR")
+
+
+class Row(NamedTuple):
+    name: str
+    reference: float
+    value: float
+    error: float = 0.0  # The reference's standard error, where it has one.
+
+
+def fill(inside, shape, voxel_cm, fine=4):
+    """The share of each voxel where `inside(x, y, z)` holds."""
+    z, y, x = (centres(count * fine, voxel_cm / fine).astype(np.float32) for count in shape)
+    return block_sum(inside(x, y[:, None], z[:, None, None]), fine, 3) / fine**3
+
+
+def ball(centre_cm, radius_cm):
+    return lambda *point: sum((p - c) ** 2 for p, c in zip(point, centre_cm, strict=True)) <= radius_cm**2
+
+
+def tube(centre_cm, semi_axis_x_cm, semi_axis_y_cm, length_z_cm, **_):
+    def inside(x, y, z):
+        ellipse = ((x - centre_cm[0]) / semi_axis_x_cm) ** 2 + ((y - centre_cm[1]) / semi_axis_y_cm) ** 2 <= 1
+        return ellipse & (abs(z - centre_cm[2]) <= length_z_cm / 2)
+
+    return inside
+
+
+def moments(profile, voxel_cm):
+    positions = centres(profile.size, voxel_cm)
+    mean = np.average(positions, weights=profile)
+    return {"mean": mean, "sd": np.average((positions - mean) ** 2, weights=profile) ** 0.5}
+
+
+def torso(folder=None, histories=4_000_000):
+    """Geant4's torso with lungs and a spine, seen by an ideal camera from four sides."""
+    reference = json.loads(Path(folder or os.environ["SPECTFARM_REFERENCE"], "geant4_torso.json").read_text())
+    shape, voxel_cm = (60, 58, 86), 0.4
+    tissues = np.zeros((2, *shape))
+    for solid in reference["shapes_in_painting_order"]:
+        share = fill(tube(**solid), shape, voxel_cm)
+        tissues *= 1 - share
+        tissues[int(solid["material"] == "bone")] += share * reference["materials"][solid["material"]]["density_g_cm3"]
+    source = fill(ball(reference["source"]["centre_cm"], reference["source"]["radius_cm"]), shape, voxel_cm)
+    # The angle at which the camera sees each direction of travel, and the sign of u along the reference's axis.
+    sides = {"+x": (90, 1), "-x": (270, -1), "+y": (180, -1), "-y": (0, 1)}
+    for result in reference["results"]:
+        energy = result["source_energy_keV"]
+        mean = simulate(
+            source / source.sum(),
+            *tissues,
+            voxel_cm=voxel_cm,
+            lines_kev={energy: 1},
+            windows_kev=[TC, TL, EVERYTHING],
+            angles_deg=[angle for angle, _ in sides.values()],
+            radius_cm=22.5,
+            camera=Camera.ideal(),
+            histories=histories,
+            seed=0,
+        )
+        for view, (side, (_, sign)) in enumerate(sides.items()):
+            theirs = result["directions"][side]
+            score = theirs["unscattered"]
+            yield Row(f"{energy} keV, {side}, unscattered", score["value"], mean.primary[2, view].sum(), score["se"])
+            for (low, high), image in zip((TC, TL), mean.scatter[:, view], strict=False):
+                score, name = theirs["scattered"][f"{low}-{high}"], f"{energy} keV, {side}, scatter in {low}-{high}"
+                if not score["value"]:
+                    continue
+                yield Row(name, score["value"], image.sum(), score["se"])
+                for axis, profile in ((theirs["in_plane_coordinate"], image.sum(0)[::sign]), ("z", image.sum(1))):
+                    place = score["last_interaction_cm"][axis]
+                    for moment, value in moments(profile, voxel_cm).items():
+                        yield Row(f"{name}, {moment} of {axis} in cm", place[moment], value, place[f"{moment}_se"])
+
+
+def in_sphere(lines_kev, windows_kev, camera, histories):
+    """Counts per decay `[(primary, scatter, X-ray), window]` from the centre of a water sphere of radius 10 cm."""
+    water = fill(ball((0, 0, 0), 10), (51, 51, 51), 0.4)
+    point = np.zeros_like(water)
+    point[25, 25, 25] = 1
+    mean = simulate(
+        point,
+        water,
+        0 * water,
+        voxel_cm=0.4,
+        lines_kev=lines_kev,
+        windows_kev=windows_kev,
+        angles_deg=np.arange(8) * 41.0,
+        radius_cm=11,
+        camera=camera,
+        histories=histories,
+        seed=0,
+        detector=Detector(51, 51, 3.6),  # Wide enough to hold the X-rays' halo.
+    )
+    return np.sum(mean, (-2, -1), dtype=float).mean(-1)
+
+
+def sphere(histories=1_000_000):
+    """Geant4's photons that leave the sphere, per photon emitted. Its errors are about 1% or less."""
+    names = ("all", "unscattered", "scatter in 126-154", "scatter in 63-77")
+    for energy, figures in {
+        70.8: (0.7145, 0.1462, 0, 0.1727),
+        80.2: (0.7733, 0.1595, 0, 0.2222),
+        140.5: (0.9155, 0.2165, 0.1273, 0.0989),
+        167.4: (0.9357, 0.2324, 0.1607, 0.0770),
+    }.items():
+        primary, scattered, _ = in_sphere({energy: 1}, [EVERYTHING, TC, TL], Camera.ideal(), histories)
+        for name, figure, value in zip(
+            names, figures, (primary[0] + scattered[0], primary[0], *scattered[1:]), strict=True
+        ):
+            if figure:
+                yield Row(f"{energy} keV, {name}", figure, value)
+    edges, figures = (0, 50, 63, 77, 100, 126, 141), (0.0392, 0.0692, 0.1004, 0.1759, 0.1842, 0.1302)
+    bands = list(pairwise(edges))
+    spectrum = in_sphere({140.5: 1}, bands, Camera.ideal(energy_fwhm=0), histories)[1]
+    for (low, high), figure, value in zip(bands, figures, spectrum, strict=True):
+        yield Row(f"140.5 keV, unblurred scatter in {low}-{high}", figure, value)
+
+
+def crosstalk(histories=1_000_000):
+    """The same sphere through the LEHR camera, against Geant4's spectra folded with the tracking of `collimator`."""
+    tc, tl = (1e6 * in_sphere(ISOTOPES[name].lines_kev, [TC, TL], LEHR, histories) for name in ("tc99m", "tl201"))
+    yield Row("Tc in Tc window, cps/MBq", 26.8, tc[:, 0].sum())
+    yield Row("Tl in Tl window, cps/MBq", 26.0, tl[:, 1].sum())
+    yield Row("Tc scatter over primary", 0.61, tc[1, 0] / tc[0, 0])
+    yield Row("Tl scatter over primary", 1.67, tl[1, 1] / tl[0, 1])
+    yield Row("Tc in Tl window over Tc in Tc window", 0.40, tc[:, 1].sum() / tc[:, 0].sum())
+    yield Row("Tl in Tc window over Tl in Tl window", 0.084, tl[:, 0].sum() / tl[:, 1].sum())
+    yield Row("Lead X-rays' share of Tc in Tl window", 0.20, tc[2, 1] / tc[:, 1].sum())
+
+
+def collimator():
+    """Events per million photons in air, against a separate tracking program. Its X-rays have errors of 3-10%."""
+    names = ("direct", "scattered in collimator", "lead X-rays", "in 126-154", "in 63-77")
+    for energy, figures in {
+        70: (98.0, 3.5, 0, 0, 84.5),
+        100: (96.5, 0.9, 8.2, 0, 6.9),
+        120: (94.1, 1.5, 7.1, 12.7, 3.6),
+        140.5: (89.6, 2.2, 7.3, 86.3, 3.6),
+        167.4: (82.3, 4.1, 7.9, 3.1, 4.2),
+    }.items():
+        ways, stopped = track_collimator(LEHR, energy).rings.sum(-1), track_crystal(LEHR.crystal_cm, energy).sum()
+        values = [(ways[GEOMETRIC] + ways[PENETRATING]) * stopped, ways[SCATTERED] * stopped, ways[XRAY]]
+        values += [LEHR.sensitivity({energy: 1}, window) for window in (TC, TL)]
+        for name, figure, value in zip(names, figures, values, strict=True):
+            if figure:
+                yield Row(f"{energy} keV, {name}", figure, 1e6 * value)
+
+
+def cameras():
+    """Tc-99m in air through three LEHR collimators, against Anger's formulas and the same separate tracking."""
+    siemens = Camera(0.111, 0.016, 2.405, intrinsic_fwhm_cm=0.38, gap_cm=1.0)
+    for name, camera, figure in (("LEHR", LEHR, 77), ("GE", Camera(0.15, 0.02, 3.5), 79), ("Siemens", siemens, 95)):
+        yield Row(f"{name}, cps/MBq", figure, 1e6 * camera.sensitivity(ISOTOPES["tc99m"].lines_kev, TC))
+    point = np.ones((1, 1, 1))
+    for name, camera, distance_cm, figure in (
+        ("LEHR", LEHR, 10, 6.7),
+        ("LEHR", LEHR, 22.5, 11.8),
+        ("Siemens", siemens, 10, 7.4),
+    ):
+        profile = primaries(
+            point,
+            0 * point,
+            0 * point,
+            voxel_cm=0.05,
+            lines_kev={140.5: 1},
+            windows_kev=[TC],
+            angles_deg=[0],
+            radius_cm=distance_cm,
+            camera=camera,
+            detector=Detector(81, 1, 0.05),
+        ).ravel()
+        half_width_cm = -np.interp(profile[40] / 2, profile[:41], centres(81, 0.05)[:41])
+        yield Row(f"{name}, FWHM of a projected point at {distance_cm} cm, mm", figure, 20 * half_width_cm)
+
+
+def anatomy(voxel_cm):
+    """The default torso's organs and three defects as sources, and its water and bone."""
+    defects = [Defect(angle, 60, 2, 0.5) for angle in (0, 90, 180)]
+    phantom = voxelise(Torso(), defects, voxel_cm, [round(size / voxel_cm) for size in (48, 28, 38.4)])
+    sources = np.concatenate([phantom.organs, phantom.defects]) / np.float32(FULL)
+    return sources, *densities(sources[: len(ORGANS)])
+
+
+def settings(isotope, windows_kev, voxel_cm=0.4):
+    orbit = {"angles_deg": arc_angles_deg(-45, 180, 64), "radius_cm": 22.5, "detector": Detector(128, 64, 0.4)}
+    return {
+        "voxel_cm": voxel_cm,
+        "lines_kev": ISOTOPES[isotope].lines_kev,
+        "windows_kev": windows_kev,
+        "camera": LEHR,
+    } | orbit
+
+
+def seconds(function, *arguments, **keywords):
+    start = time.process_time()
+    function(*arguments, **keywords)
+    return time.process_time() - start
+
+
+def speed():
+    """Seconds of one core for 64 views of 128 x 64 bins."""
+    sources, water, bone = anatomy(0.4)
+    heart = sources[0], water, bone
+    scatter(*heart, **settings("tc99m", [TC]), histories=1, seed=0)
+    print(f"Tabulating a camera: {seconds(Camera.named('LEGP').sensitivity, {140: 1}, TC):.1f} s\n")
+    print("| Isotope, windows | `primaries`, 11 sources | `scatter`, 1e6 histories: heart | body | set-up |")
+    print("|---|---|---|---|---|")
+    fine = anatomy(0.2)
+    primaries(*heart, **settings("tc99m", [TC]))
+    for isotope, windows in (("tc99m", [TC]), ("tc99m", [TC, TL]), ("tl201", [TL]), ("tl201", [TC, TL])):
+        times = [seconds(primaries, *fine, **settings(isotope, windows, 0.2))]
+        for organ, histories in (("myocardium", 10**6), ("body", 10**6), ("body", 10**4)):
+            source = sources[ORGANS.index(organ)]
+            times.append(
+                seconds(scatter, source, water, bone, **settings(isotope, windows), histories=histories, seed=0)
+            )
+        print(f"| {isotope}, {len(windows)} | " + " | ".join(f"{time:.2f}" for time in times) + " |")
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+
+
+def noise(seeds=4):
+    """The standard deviation between seeds of the scatter in 2.4 cm squares over the heart, relative to its mean."""
+    sources, water, bone = anatomy(0.4)
+    shadow = block_sum(primaries(sources[0], water, bone, **settings("tc99m", [TC]))[0, :, 2:-2, 1:-1], 6, 2)
+    heart = shadow > 0.25 * shadow.max((1, 2), keepdims=True)
+    print("| Source | Histories | Tc in Tc window | Tc in Tl window | Tl in Tl window |\n|---|---|---|---|---|")
+    for organ, histories in (("myocardium", 10**6), ("liver", 10**6), ("body", 10**6), ("defect", 2 * 10**5)):
+        source, figures = sources[(*ORGANS, "defect").index(organ)], []
+        for isotope, windows in (("tc99m", [TC, TL]), ("tl201", [TL])):
+            runs = [
+                scatter(source, water, bone, **settings(isotope, windows), histories=histories, seed=seed)[0]
+                for seed in range(seeds)
+            ]
+            squares = block_sum(np.array(runs)[..., 2:-2, 1:-1], 6, 2)[..., heart]
+            figures += list(np.sqrt(squares.var(0, ddof=1).mean(-1)) / squares.mean((0, 2)))
+        print(f"| {organ} | {histories:,} | " + " | ".join(f"{figure:.2%}" for figure in figures) + " |")
+
+
+def show(rows):
+    print("| Quantity | Reference | Here | Difference |\n|---|---|---|---|")
+    for name, reference, value, error in rows:
+        stated = f"{reference:.4g}" + (f" ± {error:.2g}" if error else "")
+        print(f"| {name} | {stated} | {value:.4g} | {value / reference - 1:+.1%} |")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (torso, sphere, crosstalk, collimator, cameras, speed, noise)}
+    if set(sys.argv[1:]) - set(parts):
+        sys.exit(f"The parts are {', '.join(parts)}.")
+    for name in sys.argv[1:] or parts:
+        print(f"\n## {name}\n\n{parts[name].__doc__}\n")
+        if rows := parts[name]():
+            show(rows)

@@ -1,0 +1,71 @@
+"""The counts of photons that scatter in the body, by convolution-based forced detection."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spectfarm.geometry import Array
+from spectfarm.physics.acquisition import Acquisition
+from spectfarm.physics.cells import Cells, gather
+from spectfarm.physics.detection import Tallies
+from spectfarm.physics.interactions import ENERGIES_KEV
+from spectfarm.physics.isotopes import Lines
+from spectfarm.physics.materials import ENERGY_RANGE_KEV
+from spectfarm.physics.response import window_response
+from spectfarm.physics.spreading import Spreading
+from spectfarm.physics.walk import Body
+
+# More tallies than this take further walks, which bounds memory.
+_TALLIES_PER_WALK = 8
+# Tallies are float32, and are emptied before a small source's sums grow enough to swallow what is added.
+_HISTORIES_PER_SUM = 2**22
+
+
+class _Channel(NamedTuple):
+    """One window's photons, or its lead X-rays."""
+
+    counts: Array  # [..., view, z, u], a view of the result
+    efficiency: Array  # [energy]
+    unscattered: Lines  # counts per decay that photons add without having scattered, by their energy
+    spreading: Spreading
+
+
+def _channels(acquisition: Acquisition, cells: Cells, scatter: Array, xray: Array) -> list[_Channel]:
+    channels = []
+    # The walk rounds energies to the tables' grid.
+    reached = max(acquisition.lines_kev) + ENERGIES_KEV[1] >= ENERGIES_KEV
+    for window, window_kev in enumerate(acquisition.windows_kev):
+        response = window_response(acquisition.camera, window_kev)
+        excited = {line: photons * response.at(line).xray.sum() for line, photons in acquisition.lines_kev.items()}
+        for result, gaussians, unscattered in ((scatter, response.photon, {}), (xray, response.xray, excited)):
+            efficiency = gaussians.sum(-1) * reached
+            if efficiency.any():
+                # The blur varies slowly with energy, and is taken for a flat spectrum up to the highest line.
+                energy_kev = float(np.clip(np.average(ENERGIES_KEV, weights=efficiency), *ENERGY_RANGE_KEV))
+                spreading = Spreading(acquisition, cells, energy_kev, gaussians[reached].sum(0))
+                channels.append(_Channel(result[..., window, :, :, :], efficiency, unscattered, spreading))
+    return channels
+
+
+def scattered_counts(activity: Array, acquisition: Acquisition, histories: int, seed: int) -> tuple[Array, Array]:
+    """Scattered photons, and the lead X-rays of all photons, each `[..., window, view, z, u]`."""
+    scatter, xray = acquisition.empty_counts(activity), acquisition.empty_counts(activity)
+    body, cells = Body(acquisition.water, acquisition.bone, acquisition.voxel_cm), Cells.of(acquisition)
+    channels, lines_kev = _channels(acquisition, cells, scatter, xray), acquisition.lines_kev
+    for source in np.ndindex(activity.shape[:-3]):
+        photons_per_history = float(activity[source].sum(dtype=float)) * sum(lines_kev.values()) / histories
+        for first in range(0, len(channels), _TALLIES_PER_WALK):
+            together = channels[first : first + _TALLIES_PER_WALK]
+            for history in range(0, histories, _HISTORIES_PER_SUM):
+                tallies = Tallies(cells, np.array([channel.efficiency for channel in together]))
+                part = range(history, min(history + _HISTORIES_PER_SUM, histories))
+                for sites in body.walk(activity[source], lines_kev, histories, seed, tallies.floor_kev, part):
+                    tallies.score(sites)
+                for channel, sent in zip(together, tallies.counts, strict=True):
+                    sent *= photons_per_history
+                    if channel.unscattered and not history:
+                        sent += (
+                            cells.transmitted(channel.unscattered) * gather(activity[source], cells.voxels)[..., None]
+                        )
+                    channel.counts[source] += channel.spreading(sent)
+    return scatter, xray

@@ -1,0 +1,102 @@
+"""Expected counts from activity and densities."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from spectfarm.geometry import Array, Detector
+from spectfarm.physics.acquisition import checked, checked_integer
+from spectfarm.physics.camera import Camera
+from spectfarm.physics.isotopes import Lines, Window
+from spectfarm.physics.scattered import scattered_counts
+from spectfarm.physics.streams import MOST_HISTORIES
+from spectfarm.physics.unscattered import unscattered_counts
+
+
+class MeanCounts(NamedTuple):
+    """Expected counts, each float32 `[..., window, view, z, u]` and never negative. A camera records their sum."""
+
+    primary: Array
+    """Photons that leave the body without interacting, whatever they do in the camera."""
+    scatter: Array
+    """Photons that scatter in the body, by Compton or Rayleigh."""
+    xray: Array
+    """Lead X-rays from the collimator, caused by either."""
+
+
+def simulate(
+    activity: ArrayLike,
+    water: ArrayLike,
+    bone: ArrayLike,
+    *,
+    voxel_cm: float,
+    lines_kev: Lines,
+    windows_kev: Sequence[Window],
+    angles_deg: ArrayLike,
+    radius_cm: ArrayLike,
+    camera: Camera,
+    histories: int,
+    seed: int,
+    detector: Detector | None = None,
+) -> MeanCounts:
+    """The expected counts of a SPECT acquisition: `primaries` and `scatter` together.
+
+    Args:
+        activity: `[..., z, y, x]` decays per voxel during each view. Leading axes are separate sources.
+        water, bone: `[z, y, x]` partial densities in g/cm3. Outside the volume is a vacuum.
+        voxel_cm: the side of a voxel.
+        lines_kev: photons per decay by energy.
+        windows_kev: `(low, high)` of each energy window. A window's counts do not depend on the others listed.
+        angles_deg: `[view]`; 0 is anterior and 90 left lateral.
+        radius_cm: from the axis to the collimator face, one value or one per view.
+        camera: the collimator and crystal.
+        histories: photons followed for each source. They set the noise of `scatter` and `xray`, never their level.
+        seed: any integer from zero. Every source uses it, and gets the result that it would get alone.
+        detector: centred on the volume, with bins a whole number of voxels wide; None for the volume's own grid.
+    """
+    given = checked(activity, water, bone, voxel_cm, lines_kev, windows_kev, angles_deg, radius_cm, camera, detector)
+    scattered = scattered_counts(*given, *_sampling(histories, seed))
+    return MeanCounts(unscattered_counts(*given), *scattered)
+
+
+def primaries(
+    activity: ArrayLike,
+    water: ArrayLike,
+    bone: ArrayLike,
+    *,
+    voxel_cm: float,
+    lines_kev: Lines,
+    windows_kev: Sequence[Window],
+    angles_deg: ArrayLike,
+    radius_cm: ArrayLike,
+    camera: Camera,
+    detector: Detector | None = None,
+) -> Array:
+    """`simulate(...).primary`, which is analytic. Up to sixteen sources cost about the same as one."""
+    given = checked(activity, water, bone, voxel_cm, lines_kev, windows_kev, angles_deg, radius_cm, camera, detector)
+    return unscattered_counts(*given)
+
+
+def scatter(
+    activity: ArrayLike,
+    water: ArrayLike,
+    bone: ArrayLike,
+    *,
+    voxel_cm: float,
+    lines_kev: Lines,
+    windows_kev: Sequence[Window],
+    angles_deg: ArrayLike,
+    radius_cm: ArrayLike,
+    camera: Camera,
+    histories: int,
+    seed: int,
+    detector: Detector | None = None,
+) -> tuple[Array, Array]:
+    """`simulate(...).scatter` and `.xray`, by Monte Carlo."""
+    given = checked(activity, water, bone, voxel_cm, lines_kev, windows_kev, angles_deg, radius_cm, camera, detector)
+    return scattered_counts(*given, *_sampling(histories, seed))
+
+
+def _sampling(histories: int, seed: int) -> tuple[int, int]:
+    return checked_integer("histories", histories, 1, MOST_HISTORIES), checked_integer("seed", seed, 0)

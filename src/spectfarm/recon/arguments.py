@@ -1,0 +1,20 @@
+"""Checks on the arrays that users hand in. The kernels themselves check nothing."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array
+
+
+def stacked(name: str, values: ArrayLike, shape: tuple[int, ...], axes: str) -> tuple[Array, tuple[int, ...]]:
+    """`values` as contiguous float32 `[image, *shape]`, and the leading axes that it came with."""
+    array = np.asarray(values)
+    if array.shape[-3:] != shape:
+        raise InputError(f"{name} has shape {array.shape}, but this projector needs [..., {axes}] ending in {shape}.")
+    return np.require(array, np.float32, "CAW").reshape(-1, *shape), array.shape[:-3]
+
+
+def require_non_negative(name: str, values: Array) -> None:
+    if values.size and not (values.min() >= 0 and np.isfinite(values.max())):
+        raise InputError(f"{name} holds a negative, infinite or missing value. Use finite values of 0 or more.")

@@ -1,0 +1,130 @@
+"""The parallel-hole projector."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array
+from spectfarm.recon.arguments import require_non_negative, stacked
+from spectfarm.recon.block import Block, Workspace
+from spectfarm.recon.system import build_system
+from spectfarm.simd import LANES
+
+_WIDEST_BLUR_BINS = 200
+
+
+class Projector:
+    """Attenuated, optionally blurred sums of voxels along each view, and their exact adjoint.
+
+        forward(x)[view, z, u] = sum over voxels of x * exp(-integral of mu) * (share of the voxel in bin u)
+
+    The share is the voxel's area within the bin's strip, spread in u and z by a Gaussian if there is blur.
+
+    Args:
+        mu: `[z, y, x]` attenuation in 1/cm; zeros for none.
+        voxel_cm: the side of a voxel and of a bin.
+        angles_deg: `[view]`; 0 is anterior and 90 left lateral.
+        radius_cm: from the axis to the collimator face, one value or one per view.
+        fwhm_cm: the blur as a function of an array of distances to the face in cm; None for no blur.
+        support: a boolean `[y, x]` mask of the voxels that may hold activity; None for all.
+        bins: the detector's width; None for the volume's.
+
+    It holds 4 bytes per support voxel, slice and view. Sixteen images cost the same as one.
+    """
+
+    def __init__(
+        self,
+        mu: ArrayLike,
+        voxel_cm: float,
+        angles_deg: ArrayLike,
+        radius_cm: ArrayLike,
+        fwhm_cm: Callable[[Array], ArrayLike] | None = None,
+        support: ArrayLike | None = None,
+        bins: int | None = None,
+    ) -> None:
+        mu = np.asarray(mu, np.float32)
+        if mu.ndim != 3 or not mu.size:
+            raise InputError(f"mu has shape {mu.shape}. Give one map, [z, y, x].")
+        require_non_negative("mu", mu)
+        if not 0 < voxel_cm < np.inf:
+            raise InputError(f"voxel_cm = {voxel_cm}. Use a positive size in cm.")
+        self.angles_deg = np.array(angles_deg, float, ndmin=1)
+        if self.angles_deg.ndim != 1 or not self.angles_deg.size or not np.isfinite(self.angles_deg).all():
+            raise InputError("angles_deg must list one finite angle for each view.")
+        radii = np.asarray(radius_cm, float)
+        if radii.shape not in ((), self.angles_deg.shape) or not (np.isfinite(radii) & (radii > 0)).all():
+            raise InputError(f"radius_cm must be one positive length, or {len(self.angles_deg)}: one for each view.")
+        self.support = np.ones(mu.shape[1:], bool) if support is None else np.array(support, bool)
+        if self.support.shape != mu.shape[1:] or not self.support.any():
+            raise InputError(f"support must be a [y, x] mask of shape {mu.shape[1:]} with at least one voxel set.")
+        if bins is not None and bins < 1:
+            raise InputError(f"bins = {bins}. Use 1 or more.")
+
+        def checked_fwhm_cm(distance_cm: Array) -> Array:
+            assert fwhm_cm is not None
+            widths = np.broadcast_to(np.asarray(fwhm_cm(distance_cm), float), distance_cm.shape)
+            if not (widths.min() >= 0 and widths.max() <= _WIDEST_BLUR_BINS * voxel_cm):
+                raise InputError(f"fwhm_cm must return widths in cm, from 0 to {_WIDEST_BLUR_BINS} voxels.")
+            return widths
+
+        self.volume_shape = mu.shape
+        self.projection_shape = (len(self.angles_deg), mu.shape[0], bins or mu.shape[2])
+        self._blurred = fwhm_cm is not None
+        self._system = build_system(
+            mu,
+            self.support,
+            float(voxel_cm),
+            self.projection_shape[2],
+            self.angles_deg,
+            np.broadcast_to(radii, self.angles_deg.shape),
+            checked_fwhm_cm if self._blurred else None,
+        )
+        self._gains: dict[int, Array] = {}
+
+    def forward(self, volumes: ArrayLike) -> Array:
+        """`[..., z, y, x]` to float32 `[..., view, z, u]`."""
+        stack, leading = stacked("volumes", volumes, self.volume_shape, "z, y, x")
+        projections = np.empty((len(stack), *self.projection_shape), np.float32)
+        views = self.subsets(1)[0]
+        for block in self.blocks(len(stack)):
+            block.put_volumes(stack)
+            block.take_projections(projections, block.forward(views))
+        return projections.reshape(*leading, *self.projection_shape)
+
+    def back(self, projections: ArrayLike) -> Array:
+        """`[..., view, z, u]` to float32 `[..., z, y, x]`, zero outside the support."""
+        stack, leading = stacked("projections", projections, self.projection_shape, "view, z, u")
+        volumes = np.zeros((len(stack), *self.volume_shape), np.float32)
+        views = self.subsets(1)[0]
+        for block in self.blocks(len(stack)):
+            block.back(block.put_projections(stack, block.workspace.counts), views)
+            block.take_volumes(volumes)
+        return volumes.reshape(*leading, *self.volume_shape)
+
+    def subsets(self, count: int) -> list[Array]:
+        """Subset k is the views `k::count`."""
+        return [np.arange(k, len(self.angles_deg), count) for k in range(count)]
+
+    def blocks(self, images: int, whole: bool = False) -> Iterator[Block]:
+        """Independent parts of a job on `images` images: single slices, unless blur or `whole` joins them."""
+        slices, bins = self.projection_shape[1:]
+        depth = slices if whole or self._blurred else 1
+        workspace = Workspace(self._system, self.support, depth, bins)
+        for z in range(0, slices, depth):
+            for image in range(0, images, LANES):
+                yield Block(workspace, slice(image, min(image + LANES, images)), slice(z, z + depth))
+
+    def gains(self, subsets: int) -> Array:
+        """`1 / back(1)` of each subset as `[subset, z, voxel + 1]`; 0 for a voxel that the subset does not see."""
+        gains = self._gains.get(subsets)
+        if gains is None:
+            gains = np.zeros((subsets, self.volume_shape[0], self.support.sum() + 1), np.float32)
+            for block in self.blocks(1):
+                for gain, views in zip(gains, self.subsets(subsets), strict=True):
+                    block.back(block.ones(views), views)
+                    sensitivity = block.workspace.volume[:, :-1, 0]
+                    np.divide(1, sensitivity, out=gain[block.slices, :-1], where=sensitivity > 1e-12)
+            self._gains = {**dict(list(self._gains.items())[-1:]), subsets: gains}
+        return gains

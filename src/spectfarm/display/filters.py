@@ -1,0 +1,38 @@
+"""The Butterworth filter, with edges reflected."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from spectfarm.geometry import Array
+
+
+def butterworth(slabs: Array, cutoff: float, order: float, root: bool = True) -> Array:
+    """Filter `[..., slice, row, column]` in three dimensions and return the middle slice, `[..., row, column]`.
+
+    The gain is `1 / sqrt(1 + (f / cutoff) ** (2 order))` with f in cycles per pixel, or its square if not `root`.
+    A slab of one slice is filtered in two dimensions. Reflection makes the filter diagonal in the cosine basis.
+    """
+    slices, rows, columns = slabs.shape[-3:]
+    down, across = _cosines(rows), _cosines(columns)
+    spectra = down @ slabs @ across.T
+    middle = np.einsum("...sij,sij->...ij", spectra, _slice_gains((slices, rows, columns), cutoff, order, root))
+    return down.T @ middle @ across
+
+
+@lru_cache(16)
+def _cosines(count: int) -> Array:
+    """The orthonormal DCT-II, `[frequency, sample]`."""
+    basis = np.cos(np.pi * np.outer(np.arange(count), np.arange(count) + 0.5) / count)
+    return (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
+
+
+@lru_cache(64)
+def _slice_gains(shape: tuple[int, int, int], cutoff: float, order: float, root: bool) -> Array:
+    """What each slice adds to the middle one, at each frequency within the slice."""
+    frequencies = np.meshgrid(*(np.arange(count) / (2 * count) for count in shape), indexing="ij")
+    relative = np.maximum(np.linalg.norm(frequencies, axis=0) / cutoff, 1e-300)
+    gain = special.expit(-2 * order * np.log(relative)) ** (0.5 if root else 1)
+    basis = _cosines(shape[0])
+    return np.einsum("k,ks,kij->sij", basis[:, shape[0] // 2], basis, gain).astype(np.float32)

@@ -1,0 +1,147 @@
+"""Exact Poisson counts by inversion of one counter-based uniform number per bin.
+
+A count depends on its stream, its bin's number and its mean, and on nothing else. It never falls as the mean
+rises, so treatments with like means get like noise and their comparison is paired.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array
+from spectfarm.simd import inline, kernel
+
+LARGEST_MEAN = 1e9
+_SMALL_MEAN = 10.0
+_TERMS = 24
+_CELLS = 4096
+_TAIL = 6  # cells at each end, beyond 2.97 standard deviations, that the expansion leaves to the search
+_STRETCH = 256
+
+
+def poisson(mean: ArrayLike, streams: ArrayLike, bins: ArrayLike | None = None) -> Array:
+    """Counts for `mean[stream, ...]` as float32.
+
+    `streams` holds one 64-bit key per row; rows with different keys are independent. `bins` numbers the bins of
+    a row, by default from 0, so that a cropped row can get the counts that the whole one would.
+    """
+    means = np.require(mean, np.float32, "CAW")
+    keys = np.asarray(streams, np.uint64)
+    if keys.shape != means.shape[:1] or not means.ndim:
+        raise InputError(f"streams has shape {keys.shape}. Give one key for each row of mean, {means.shape[:1]}.")
+    rows = means.reshape(len(keys), math.prod(means.shape[1:]))
+    numbers = np.arange(rows.shape[1]) if bins is None else np.ravel(bins)
+    if len(numbers) != rows.shape[1]:
+        raise InputError(f"bins has {len(numbers)} numbers. Give one for each of a row's {rows.shape[1]} bins.")
+    if means.size and not (means.min() >= 0 and means.max() <= LARGEST_MEAN):
+        raise InputError(f"A bin's mean count is outside 0 to {LARGEST_MEAN:g}. Lower the activity or the time.")
+    counts = np.empty_like(rows)
+    _draw(rows, keys, numbers.astype(np.uint64), _normal_table(), counts)
+    return counts.reshape(means.shape)
+
+
+@cache
+def _normal_table() -> Array:
+    """For each cell of the unit interval: the normal quantile at its start, its rise, and the chord's worst error."""
+    edges = np.clip(np.arange(_CELLS + 1), 1, _CELLS - 1) / _CELLS
+    quantile = special.ndtri(edges)
+    sag = abs(special.ndtri((edges[1:] + edges[:-1]) / 2) - (quantile[1:] + quantile[:-1]) / 2)
+    error = 1.5 * sag + 1e-9
+    error[:_TAIL] = error[-_TAIL:] = 1e9
+    return np.c_[quantile[:-1], np.diff(quantile), error]
+
+
+@inline
+def _scramble(bits: np.uint64) -> np.uint64:
+    """SplitMix64's output function."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def _uniform(stream: np.uint64, number: np.uint64) -> float:
+    bits = _scramble(_scramble(stream) + _scramble((number + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)))
+    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inline
+def _count_small(mean: float, uniform: float) -> float:
+    """Inversion with no branch or library call, so that it vectorises; `_TERMS` means that many or more."""
+    growth = 1.0
+    for k in range(14, 0, -1):
+        growth = 1 + growth * (mean * (1 / (16 * k)))
+    for _ in range(4):
+        growth *= growth
+    target, term, total, count = uniform * growth, 1.0, 0.0, 0.0
+    for k in range(1, _TERMS + 1):
+        total += term
+        count += 1.0 if total < target else 0.0
+        term *= mean * (1 / k)
+    return count
+
+
+@inline
+def _expand(mean: float, normal: float) -> tuple[float, float]:
+    """The Cornish-Fisher expansion whose floor is the count, and a bound on its error, for means of 10 or more."""
+    root, square = math.sqrt(mean), normal * normal
+    inverse = 1 / root
+    value = mean + root * normal + (1 / 3 + square * (1 / 6)) - normal * (1 / 36 + square * (1 / 72)) * inverse
+    return value, (1 / 40 + square * (1 / 80) + square * square * (1 / 160)) * inverse * inverse
+
+
+@kernel
+def _search(mean: float, uniform: float, count: float) -> float:
+    """The least count whose distribution function reaches `uniform`, summing the nearer tail from a guess."""
+    mass = math.exp(count * math.log(mean) - mean - math.lgamma(count + 1))
+    tail, term, k = 0.0, mass, count
+    if uniform < 0.5:
+        while term > 1e-17 * tail:
+            tail, term, k = tail + term, term * k / mean, k - 1
+        excess = tail - uniform
+    else:
+        while term > 1e-17 * tail:
+            term, k = term * mean / (k + 1), k + 1
+            tail += term
+        excess = (1 - uniform) - tail
+    while excess < 0 and mass > 1e-30:
+        count += 1
+        mass *= mean / count
+        excess += mass
+    while count > 0 and excess >= mass > 1e-30:
+        excess -= mass
+        mass *= count / mean
+        count -= 1
+    return count
+
+
+@kernel
+def _draw(means: Array, streams: Array, numbers: Array, table: Array, counts: Array) -> None:
+    uniforms, large = np.empty(_STRETCH), np.empty(_STRETCH, np.uint32)
+    for row in range(len(means)):
+        stream = streams[row]
+        for first in range(0, len(numbers), _STRETCH):
+            bins = numbers[first : first + _STRETCH]
+            mean, count = means[row, first:], counts[row, first:]
+            for i in range(len(bins)):
+                uniforms[i] = _uniform(stream, bins[i])
+            for i in range(len(bins)):
+                count[i] = _count_small(np.float64(min(mean[i], np.float32(_SMALL_MEAN))), uniforms[i])
+            found = 0
+            for i in range(len(bins)):
+                large[np.uint64(found)] = i
+                found += (mean[i] > _SMALL_MEAN) | (count[i] == _TERMS)
+            for i in large[:found]:
+                rate, place = np.float64(mean[i]), uniforms[i] * _CELLS
+                cell = np.uint64(np.int64(place))
+                value, error = _expand(rate, table[cell, 0] + table[cell, 1] * (place - np.floor(place)))
+                # The expansion's slope in the normal quantile is under twice the root of the mean.
+                error += 2 * math.sqrt(rate) * table[cell, 2]
+                whole = np.floor(value)
+                if rate <= _SMALL_MEAN or abs(value - whole - 0.5) + error >= 0.5:
+                    whole = _search(rate, uniforms[i], whole if rate > _SMALL_MEAN else float(_TERMS))
+                count[i] = whole

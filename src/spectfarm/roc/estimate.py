@@ -1,0 +1,117 @@
+"""An estimate, the independent units that its error comes from, and the intervals that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array
+
+ALPHA = 0.05
+
+#: One label for each case: an array per class, or a single array that serves every class.
+Groups = ArrayLike | Sequence[ArrayLike] | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its standard error and 95% interval.
+
+    `influence` has one term for each independent unit (a case, or a group of cases), scaled so that the dot
+    product of two estimates' terms is their covariance. `df` is the degrees of freedom of that variance.
+    """
+
+    value: float
+    se: float
+    low: float
+    high: float
+    df: float = field(repr=False)
+    influence: Array = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A paired difference with its 95% interval and two-sided p-value."""
+
+    value: float
+    se: float
+    low: float
+    high: float
+    p: float
+
+
+def quantile(df: ArrayLike, tail: float = ALPHA / 2) -> Array:
+    """The value that Student's t exceeds with probability `tail`."""
+    return -special.stdtrit(df, tail)
+
+
+def plain_estimate(value: float, influence: Array, df: float, se: float | None = None) -> Estimate:
+    """With the interval `value +- t se`."""
+    se = float(np.linalg.norm(influence)) if se is None else se
+    half = float(quantile(df)) * se
+    return Estimate(float(value), se, float(value - half), float(value + half), df, influence)
+
+
+def share_estimate(value: float, influence: Array, df: float, trials: int) -> Estimate:
+    """For a probability: the interval is symmetric on the logit scale.
+
+    At 0 or 1 the sample shows no variance. The bound is then the exact binomial one for `trials` independent
+    comparisons that all came out the same way.
+    """
+    se = float(np.linalg.norm(influence))
+    if 0 < value < 1:
+        half = quantile(df) * se / (value * (1 - value))
+        low, high = special.expit(special.logit(value) + np.array([-half, half]))
+    else:
+        bound = (ALPHA / 2) ** (1 / trials)
+        low, high = (bound, 1) if value else (0, 1 - bound)
+    return Estimate(float(value), se, float(low), float(high), df, influence)
+
+
+def difference(first: Estimate, second: Estimate) -> Difference:
+    """`first - second`, where both come from the same cases in the same order."""
+    if first.influence.shape != second.influence.shape:
+        raise InputError("A paired difference needs two estimates from the same cases and groups.")
+    change = plain_estimate(first.value - second.value, first.influence - second.influence, min(first.df, second.df))
+    p = 2 * special.stdtr(change.df, -abs(change.value) / change.se) if change.se else float(change.value == 0)
+    return Difference(change.value, change.se, change.low, change.high, float(p))
+
+
+def group_influence(sums: Array) -> Array:
+    """From each group's summed deviations `[..., group]`, for the cluster variance `G / (G - 1) * sum(u ** 2)`."""
+    return (sums - sums.mean(-1, keepdims=True)) * np.sqrt(sums.shape[-1] / (sums.shape[-1] - 1))
+
+
+def pool(terms: Sequence[Array], groups: Groups) -> tuple[Array, float]:
+    """Influence and degrees of freedom for an estimate whose error is the sum of the classes' mean `terms`."""
+    deviations = [(term - term.mean()) / len(term) for term in terms]
+    if groups is None:
+        return np.concatenate([group_influence(deviation) for deviation in deviations]), np.inf
+    given: list = list(groups)  # type: ignore[arg-type]
+    labels = [np.asarray(part) for part in (given if given and np.ndim(given[0]) else [given] * len(terms))]
+    if [part.shape for part in labels] != [term.shape for term in terms]:
+        sizes = [len(term) for term in terms]
+        raise InputError(f"groups must hold one array of labels for each class, of lengths {sizes}.")
+    names, index = np.unique(np.concatenate(labels), return_inverse=True)
+    if len(names) < 2:
+        raise InputError("groups names only one group. Clustered intervals need two or more.")
+    return group_influence(np.bincount(index, np.concatenate(deviations))), len(names) - 1.0
+
+
+def placement_estimate(placements: Sequence[Array], groups: Groups) -> Estimate:
+    """A share of correctly sorted pairs or triplets, from each case's own share (DeLong's method)."""
+    influence, df = pool(placements, groups)
+    return share_estimate(placements[0].mean(), influence, df, int(min(df + 1, *map(len, placements))))
+
+
+def checked_ratings(name: str, ratings: ArrayLike, columns: tuple[int, ...] = ()) -> Array:
+    values = np.asarray(ratings, float)
+    if values.ndim != 1 + len(columns) or values.shape[1:] != columns or len(values) < 2:
+        shape = ", ".join(["case", *map(str, columns)])
+        raise InputError(f"{name} has shape {values.shape}. Give ratings as [{shape}], for two cases or more.")
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} holds a missing or infinite rating. Remove or correct it.")
+    return values

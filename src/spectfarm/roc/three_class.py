@@ -1,0 +1,79 @@
+"""Three classes: the ROC surface and the volume under it (VUS).
+
+A case is a point `(x, y)` on the decision plane: its ratings for normal and for fixed, each against reversible.
+With the decision vertex at `(s, t)` it is called `argmax(x - s, y - t, 0)`. VUS is the share of triplets, one case
+of each class, whose true assignment has the largest sum of `(x, y, 0)` among all six; chance is 1/6.
+"""
+
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from spectfarm.geometry import Array
+from spectfarm.roc.estimate import Estimate, Groups, checked_ratings, placement_estimate
+from spectfarm.roc.triplets import vus_placements
+
+
+def _checked(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike) -> list[Array]:
+    named = {"normal": normal, "fixed": fixed, "reversible": reversible}
+    return [checked_ratings(name, points, (2,)) for name, points in named.items()]
+
+
+def vus(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike, groups: Groups = None) -> Estimate:
+    """The exact nonparametric VUS of `[case, 2]` ratings; m tied best assignments earn 1/m.
+
+    The variance, the interval and `groups` are as for `auc`. Time grows with the square of the class size.
+    """
+    return placement_estimate(vus_placements(*_checked(normal, fixed, reversible)), groups)
+
+
+def gaussian_vus(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike) -> float:
+    """The VUS of bivariate Gaussians fitted to each class's `[case, 2]` ratings, to about 1e-4."""
+    classes = _checked(normal, fixed, reversible)
+    credit = np.eye(3, 2)
+    leads = np.array([(credit - credit[list(order)]).ravel() for order in list(permutations(range(3)))[1:]])
+    root = np.zeros((6, 6))
+    for k, points in enumerate(classes):
+        covariance = np.cov(points.T)
+        jitter = 1e-12 * (np.trace(covariance) or 1.0) * np.eye(2)
+        root[2 * k : 2 * k + 2, 2 * k : 2 * k + 2] = np.linalg.cholesky(covariance + jitter)
+    means, loadings = leads @ np.concatenate([points.mean(0) for points in classes]), leads @ root
+    # Moving the classes apart raises all five leads, so that direction integrates in closed form; three remain.
+    apart = np.linalg.solve(root, [1, 0, 0, 1, -1, -1])
+    apart /= np.linalg.norm(apart)
+    rates = loadings @ apart
+    axes, lengths, _ = np.linalg.svd(loadings - np.outer(rates, apart))
+    margins = (means[:, None] + (axes * lengths)[:, :3] @ _normal_points()) / rates[:, None]
+    return float(special.ndtr(margins.min(0)).mean())
+
+
+@cache
+def _normal_points() -> Array:
+    from scipy.stats import qmc  # slow to import
+
+    count = 2**14
+    return special.ndtri(qmc.Sobol(3, scramble=False).random(count).T + 0.5 / count)
+
+
+def sensitivities(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike, vertices: ArrayLike) -> Array:
+    """The share of each class that is called correctly, `[..., 3]`, for decision vertices `[..., (s, t)]`."""
+    vertex = np.asarray(vertices, float)[..., None, :]
+    shares = []
+    for truth, points in enumerate(_checked(normal, fixed, reversible)):
+        x, y = np.moveaxis(points - vertex, -1, 0)
+        called = np.where((x >= y) & (x >= 0), 0, np.where(y >= 0, 1, 2))
+        shares.append((called == truth).mean(-1))
+    return np.stack(shares, -1)
+
+
+def roc_surface(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike, steps: int = 40) -> Array:
+    """Sensitivities `[steps, steps, 3]` as the vertex sweeps a grid of the ratings' quantiles."""
+    classes = _checked(normal, fixed, reversible)
+    points = np.concatenate(classes)
+    s, t = np.quantile(points, np.linspace(0, 1, steps - 2), axis=0).T
+    beyond = np.ptp(points) + 1
+    s, t = (np.r_[edges[0] - beyond, edges, edges[-1] + beyond] for edges in (s, t))
+    return np.stack([sensitivities(*classes, np.c_[np.full(steps, value), t]) for value in s])  # type: ignore[call-arg]

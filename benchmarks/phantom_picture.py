@@ -12,7 +12,8 @@ from scipy import ndimage
 from spectfarm.geometry import Array, Point, centres
 from spectfarm.phantom import FULL, ORGANS, Defect, Torso, densities, voxelise
 
-VOXEL_CM, SHAPE = 0.2, (240, 140, 190)
+VOXEL_CM, SHAPE = 0.2, (240, 170, 190)
+WOMAN = Torso(width_cm=34.4, depth_cm=23.5, lv_length_cm=7.4, lv_radius_cm=2.3, breast_cm=4)
 DEFECT = Defect(angle_deg=90, extent_deg=60, length_cm=2, position=0.5)
 COLOURS = ("#f0442c", "#f7a35c", "#8e1b3a", "#a9742b", "#e6cf3c", "#3f6fb0", "#ffffff", "#6e6e6e", "#35d0c0")
 UPTAKE = np.array([37.5, 37.5, 1, 37.5, 37.5, 2, 1, 1], np.float32)
@@ -24,7 +25,7 @@ def section(layers: Array, origin: Point, right: Point, up: Point, width_cm: flo
     points = origin + across[:, None] * right - down[:, None, None] * up
     indices = np.moveaxis(points[..., ::-1] / VOXEL_CM + (np.array(SHAPE) - 1) / 2, -1, 0)
     planes = np.stack([ndimage.map_coordinates(layer, indices, order=1) for layer in layers], -1)
-    return np.clip(planes @ [to_rgb(colour) for colour in COLOURS], 0, 1)
+    return np.clip(planes @ [to_rgb(colour) for colour in COLOURS[: len(layers)]], 0, 1)
 
 
 def main() -> None:
@@ -50,15 +51,23 @@ def main() -> None:
         "Sagittal, through the heart": section(layers, (frame.origin_cm[0], 0, 0), (0, 1, 0), (0, 0, 1), 39, 48),
         "Radiograph": (water + 3 * bone).sum(1)[::-1],
     }
-    figure = Figure(figsize=(10, 6.2), layout="constrained")
-    grid = figure.subplots(2, 4, height_ratios=(39, 48))
+    woman = voxelise(WOMAN, [], VOXEL_CM, SHAPE).organs / np.float32(FULL)
+    water, bone = densities(woman)
+    panels |= {
+        "Woman, transaxial": section(woman, (0, 0, 0.5), (1, 0, 0), (0, -1, 0), 39, 39),
+        "Woman, sagittal, 7 cm left": section(woman, (7, 0, 0), (0, 1, 0), (0, 0, 1), 39, 39),
+        "Woman, radiograph": (water + 3 * bone).sum(1)[215:25:-1],
+        "Woman, lateral radiograph": np.pad((water + 3 * bone).sum(2)[215:25:-1], ((0, 0), (10, 10))),
+    }
+    figure = Figure(figsize=(10, 8.9), layout="constrained")
+    grid = figure.subplots(3, 4, height_ratios=(39, 48, 39))
     for axes, (title, image) in zip(grid.flat, panels.items(), strict=True):
         axes.imshow(image, cmap="gray")
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
     keys = [Patch(fc=colour, ec="black", label=name) for name, colour in zip(names, COLOURS, strict=True)]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, columnspacing=1, fontsize=9)
-    figure.savefig(Path(__file__).parents[1] / "docs" / "phantom.png", dpi=76, pil_kwargs={"optimize": True})
+    figure.savefig(Path(__file__).parents[1] / "docs" / "phantom.png", dpi=70, pil_kwargs={"optimize": True})
 
 
 if __name__ == "__main__":

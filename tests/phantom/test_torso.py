@@ -37,6 +37,21 @@ def test_the_default_heart_stays_left_and_anterior_in_every_size_of_chest():
         assert z == 0
 
 
+def test_the_default_heart_keeps_its_place():
+    assert Torso().frame.origin_cm == pytest.approx((4.4672, -3.835, 0))
+
+
+def test_a_longer_or_more_forward_pointing_heart_sits_further_back():
+    assert Torso(lv_length_cm=10).frame.origin_cm[1] > Torso().frame.origin_cm[1] + 0.5
+    assert Torso(heart_elevation_deg=3).frame.origin_cm[1] > Torso(heart_elevation_deg=43).frame.origin_cm[1] + 0.5
+
+
+def test_breasts_that_leave_the_field_are_refused():
+    assert np.hypot(*Torso(width_cm=40.9, depth_cm=28.8, breast_cm=7).outline_cm.T).max() < 25.6
+    with pytest.raises(InputError, match=r"^breast_cm = 8, .* outside a field of 51.2 cm"):
+        Torso(width_cm=50, depth_cm=38, breast_cm=8)
+
+
 def test_the_frame_is_orthonormal_and_follows_the_angles():
     frame = Torso(heart_azimuth_deg=40, heart_elevation_deg=30).frame
     axes = np.array([frame.lateral, frame.anterior, frame.apex])

@@ -1,4 +1,3 @@
-import dataclasses
 import math
 
 import numpy as np
@@ -145,12 +144,38 @@ def test_the_outline_is_the_shadow_of_the_body(phantom):
     assert phantom.organs.any((0, 2, 3)).sum() * VOXEL_CM == LENGTH_CM
 
 
-@pytest.mark.parametrize(
-    ("field", "value", "sign"), [("lung_scale", 1.2, 1), ("lung_scale", 0.8, -1), ("diaphragm_cm", 2, -1)]
-)
-def test_lung_volume_follows_its_settings(organs, field, value, sign):
-    lungs = voxelise(dataclasses.replace(Torso(), **{field: value}), [], VOXEL_CM, SHAPE).organs[ORGANS.index("lungs")]
-    assert 0.1 < sign * (lungs.sum() / FULL / organs["lungs"].sum() - 1) < 0.25
+def test_a_high_diaphragm_takes_room_from_the_lungs(organs):
+    lungs = voxelise(Torso(diaphragm_cm=2), [], VOXEL_CM, SHAPE).organs[ORGANS.index("lungs")]
+    assert 0.75 < lungs.sum() / FULL / organs["lungs"].sum() < 0.9
+
+
+@pytest.mark.parametrize("scale", [0.8, 1.2])
+def test_lung_scale_changes_the_lungs_beside_the_heart_but_not_the_body_or_liver(phantom, scale):
+    scaled = voxelise(Torso(lung_scale=scale), [], VOXEL_CM, SHAPE).organs
+    lungs, liver, beside_heart = ORGANS.index("lungs"), ORGANS.index("liver"), np.abs(centres(SHAPE[0], VOXEL_CM)) < 2
+    assert 1 < math.log(scaled[lungs, beside_heart].sum() / phantom.organs[lungs, beside_heart].sum(), scale) < 2
+    assert 1.5 < math.log(scaled[lungs].sum() / phantom.organs[lungs].sum(), scale) < 2.5
+    assert scaled[liver].sum() == pytest.approx(phantom.organs[liver].sum(), rel=0.05)
+    np.testing.assert_array_equal(scaled.sum(0), phantom.organs.sum(0))
+
+
+@pytest.mark.parametrize("breast_cm", [2, 4, 8])
+def test_breasts_add_only_body_and_rise_as_asked_in_front_of_the_heart(phantom, breast_cm):
+    shape, torso = (124, 104, 124), Torso(breast_cm=breast_cm)
+    flat, organs = recentre(phantom.organs, shape), voxelise(torso, [], VOXEL_CM, shape).organs
+    np.testing.assert_array_equal(organs[:-1], flat[:-1])
+    added = (organs[-1].astype(int) - flat[-1]) / FULL
+    assert added.min() == 0
+    np.testing.assert_allclose(added, added[..., ::-1], atol=0.02 / VOXEL_CM)  # Mirrored within 0.2 mm.
+    assert ndimage.label(added > 0.5, np.ones((3, 3, 3)))[1] == 2
+    assert 70 < added.sum() * VOXEL_CM**3 / 2 / breast_cm < 220
+    rise_cm = ndimage.distance_transform_edt(flat.sum(0)[52:76] < FULL / 2, VOXEL_CM)[added[52:76] > 0.5].max()
+    assert rise_cm == pytest.approx(breast_cm, abs=VOXEL_CM)
+    # The path from the middle of the anterior wall to a camera in the left anterior oblique view.
+    wall = torso.frame.origin_cm + 3 * np.array(torso.frame.anterior)
+    path = wall + np.arange(0, 22, 0.1)[:, None] * (0.5, -math.sqrt(0.75), 0)
+    indices = path[:, ::-1] / VOXEL_CM + (np.array(shape) - 1) / 2
+    assert ndimage.map_coordinates(added, indices.T, order=1).sum() * 0.1 > 0.8 * breast_cm
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,15 +1,17 @@
 """The surfaces that organs are fitted to: the skin, the inside of the rib cage, the spine's line and the diaphragm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from spectfarm.geometry import Array
+from spectfarm.phantom.breasts import Breasts
 from spectfarm.phantom.shapes import Box, Solid, share, union
 
 LENGTH_CM = 48.0
 
+_LEAST_WALL_CM = 1.6  # The sternum and the skin over it.
 _HEIGHTS_CM = np.linspace(-40, 40, 801)
 
 
@@ -77,13 +79,17 @@ class Barrel:
 
     def distance(self, x: Array, y: Array, z: Array) -> Array:
         """Signed distance within the transaxial plane."""
-        angle = np.arctan2(x, -y)
+        radius, obliquity = self.surface(np.arctan2(x, -y), z)
+        return (np.hypot(x, y) - radius) / obliquity
+
+    def surface(self, angle: Array, z: Array) -> tuple[Array, Array]:
+        """The radius in cm at an angle and height, and the secant of its tilt from the section's normal."""
         section = self.section_cm(angle)
         obliquity = np.hypot(1, (self.section_cm(angle + 0.01) / section - 1) / 0.01)
         side, front, back = self._taper(z)
         cos = np.cos(angle)
         scale = side + (front - side) * np.maximum(cos, 0) ** 2 + (back - side) * np.minimum(cos, 0) ** 2
-        return (np.hypot(x, y) - section * scale) / obliquity
+        return section * scale, obliquity
 
     def box(self, low_cm: float, high_cm: float, margin_cm: float = 0.0) -> Box:
         """Bounds between two heights, widened by a margin."""
@@ -102,16 +108,35 @@ class Chest:
     depth_cm: float
     diaphragm_cm: float
     lung_scale: float
+    breast_cm: float
 
     @property
     def skin(self) -> Barrel:
-        """The body's surface."""
+        """The body's surface, without the breasts."""
         return Barrel(self.width_cm / 2, self.depth_cm / 2, 0.03, _SKIN)
 
     @property
+    def breasts(self) -> Breasts:
+        """The tissue that lies on `skin`."""
+        return Breasts(self.breast_cm, self.width_cm / self.depth_cm)
+
+    @property
     def cage(self) -> Barrel:
-        """The inside of the ribs. It grows more slowly than the skin, since a large body is partly a thick wall."""
-        return Barrel(3.6 + 0.28 * self.width_cm, 1.5 + 0.31 * self.depth_cm, 0.15, _CAGE, self.lung_scale)
+        """The inside of the ribs. It grows more slowly than the skin, since a large body is partly a thick wall.
+
+        Larger lungs take their room from the wall's muscle and fat, so the ribs stay under the skin.
+        """
+        side, front = 3.6 + 0.28 * self.width_cm, 1.5 + 0.31 * self.depth_cm
+        taken = 2 * (self.lung_scale - 1)
+        side += taken * (self.width_cm / 2 - side - _LEAST_WALL_CM)
+        front += taken * (self.depth_cm / 2 - front - _LEAST_WALL_CM)
+        return Barrel(side, front, 0.15, _CAGE, self.lung_scale)
+
+    @property
+    def expansion(self) -> float:
+        """The area of the cage's section, relative to that at a `lung_scale` of 1."""
+        cage, usual = self.cage, replace(self, lung_scale=1.0).cage
+        return cage.half_width_cm * cage.half_depth_cm / (usual.half_width_cm * usual.half_depth_cm)
 
     @property
     def build(self) -> float:
@@ -119,12 +144,25 @@ class Chest:
         return (self.depth_cm / 27) ** 0.5
 
     def body(self) -> Solid:
-        """Everything inside the skin."""
+        """Everything inside the skin, breasts included."""
 
         def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
-            return share(self.skin.distance(x, y, z), cell_cm) * share(np.abs(z) - LENGTH_CM / 2, cell_cm)
+            distance = self.skin.distance(x, y, z)
+            if self.breast_cm:
+                angle, breasts = np.arctan2(x, -y), self.breasts
+                beyond = distance - breasts.thickness_cm(angle, z)
+                distance = np.minimum(distance, beyond / breasts.steepness(angle, np.hypot(x, y), z))
+            return share(distance, cell_cm) * share(np.abs(z) - LENGTH_CM / 2, cell_cm)
 
-        return Solid("body", self.skin.box(-LENGTH_CM / 2, LENGTH_CM / 2), cover, 0.4)
+        return Solid("body", self.skin.box(-LENGTH_CM / 2, LENGTH_CM / 2, 1.25 * self.breast_cm), cover, 0.4)
+
+    def outline_cm(self) -> Array:
+        """The body's outermost point over all heights at each degree from anterior, `[point, (x, y)]`."""
+        # Above and below these heights the skin and the breasts both recede.
+        angle, z = np.deg2rad(np.arange(360)), np.linspace(0, 4, 17)[:, None]
+        radius, obliquity = self.skin.surface(angle, z)
+        radius = (radius + obliquity * self.breasts.thickness_cm(angle, z)).max(0)
+        return radius[:, None] * np.stack([np.sin(angle), -np.cos(angle)], -1)
 
     def spine_cm(self, z: Array) -> Array:
         """The y of the centre of the vertebral bodies."""

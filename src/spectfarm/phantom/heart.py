@@ -35,6 +35,11 @@ def heart(chest: Chest, ventricle: Ventricle) -> list[Solid]:
         right_atrium = ellipsoid((lateral + 1.36, anterior + 0.15, height + 0.42), (0.62, 0.78, 0.68))
         return radius * np.minimum(left_atrium, right_atrium)
 
+    def atrial_blood(x: Array, y: Array, z: Array) -> Array:
+        # In a shallow chest the atria flatten against the spine and do not close round it.
+        spine = chest.column(x, np.minimum(y, chest.spine_cm(z)), z) - _VESSEL_WALL_CM
+        return np.maximum(atria(ventricle.local(x, y, z)), np.maximum(-spine, chest.cage.distance(x, y, z)))
+
     def right_ventricle(x: Array, y: Array, z: Array, depth_cm: float) -> Array:
         local = ventricle.local(x, y, z)
         return np.maximum(intersection(right(local), chest.cage.distance(x, y, z), 1.0) + depth_cm, -local[2])
@@ -51,7 +56,7 @@ def heart(chest: Chest, ventricle: Ventricle) -> list[Solid]:
         Solid.within("blood", ventricle.box, lambda x, y, z: left(ventricle.local(x, y, z)), 0.25),
         Solid.within("blood", box, lambda x, y, z: right_ventricle(x, y, z, _RIGHT_WALL_CM)),
         Solid.within("right_ventricle", box, lambda x, y, z: right_ventricle(x, y, z, 0)),
-        Solid.within("blood", box, lambda x, y, z: atria(ventricle.local(x, y, z))),
+        Solid.within("blood", box, atrial_blood),
         *(rod("blood", start, end, radius_cm) for start, end, radius_cm in vessels),
         *(rod("body", start, end, radius_cm + _VESSEL_WALL_CM) for start, end, radius_cm in vessels),
         Solid.within("body", box, sac),
@@ -66,14 +71,22 @@ def _vessels(chest: Chest, ventricle: Ventricle) -> list[tuple[Array, Array, flo
     def beside_spine(left_cm: float, forward_cm: float, z: float) -> tuple[float, float, float]:
         return left_cm * build, float(chest.spine_cm(np.array(z))) - forward_cm * build, z
 
+    # A heart that lies far back pushes the descending aorta round the side of the vertebrae.
+    usual = np.array([beside_spine(3.0, 1.2, 0.35 * top), beside_spine(2.3, 2.4, -5)])
+    furthest = np.array([beside_spine(3.1, -1.0, 0.35 * top), beside_spine(3.3, -0.6, -5)])
+    for retreat in np.linspace(0, 1, 11):
+        behind_heart = usual + retreat * (furthest - usual)
+        local = ventricle.local(*np.linspace(behind_heart[0], behind_heart[1], 12).T)
+        if np.maximum(ventricle.distance(local, ventricle.wall_cm), -local[2]).min() > 1.2 * build + _VESSEL_WALL_CM:
+            break
+
     front = float(chest.cage.front_cm(np.array(top)))
     aorta = [
         ventricle.place(-0.55 * radius, 0.5 * radius, -0.1 * radius),
         (-1.2 * build, 0.45 * front, 0.72 * top),
         (0.5 * build, 0.1 * front, top),
         beside_spine(2.6, 2.0, 0.85 * top),
-        beside_spine(3.0, 1.2, 0.35 * top),
-        beside_spine(2.3, 2.4, -5),
+        *behind_heart,
         beside_spine(1.2, 3.1, -14),
         beside_spine(0.6, 3.3, -LENGTH_CM / 2),
     ]

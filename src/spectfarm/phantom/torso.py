@@ -1,6 +1,5 @@
 """The settings of one anatomy, and what follows from them without voxels."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array, Frame, Point
 from spectfarm.phantom.chest import Chest
+from spectfarm.phantom.placement import axes, gaps_cm, seated, shifted
 from spectfarm.phantom.ventricle import Defect, Ventricle
 
 _RANGES = {
@@ -22,7 +22,9 @@ _RANGES = {
     "heart_elevation_deg": (-5, 55),
     "diaphragm_cm": (-4, 4),
     "lung_scale": (0.75, 1.2),
+    "breast_cm": (0, 8),
 }
+_REACH_CM = 25.6  # Half of a field of 128 bins of 4 mm. Every chest in range fits it without breasts.
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,12 @@ class Torso:
         width_cm, depth_cm: The chest's outer size, side to side and front to back.
         lv_length_cm, lv_radius_cm: The left ventricle's cavity, from base to apex and at its widest.
         wall_cm: The left ventricle's wall.
-        heart_left_cm, heart_anterior_cm: The heart's shift from its usual place in a chest of this size.
+        heart_left_cm, heart_anterior_cm: The heart's shift from its usual place, which follows its size and angles.
         heart_azimuth_deg: The long axis in the transaxial plane, from the patient's left towards anterior.
         heart_elevation_deg: How far the apex points below that plane.
         diaphragm_cm: The top of the right dome above the left ventricle's centre.
-        lung_scale: Stretches the lungs and rib cage above the heart.
+        lung_scale: Stretches the lungs and rib cage above the heart, and widens them by thinning the chest wall.
+        breast_cm: How far each breast rises from the chest, whose width and depth leave the breasts out.
     """
 
     width_cm: float = 37.0
@@ -51,6 +54,7 @@ class Torso:
     heart_elevation_deg: float = 23.0
     diaphragm_cm: float = 0.0
     lung_scale: float = 1.0
+    breast_cm: float = 0.0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -65,11 +69,16 @@ class Torso:
                 f"{name} = {settings[name]:g}, but the left ventricle then runs {max(overlap_cm, 0.1):.1f} cm into "
                 f"the rib cage or spine. Use a value nearer {changed[name]:g}, a smaller heart or a larger chest."
             )
+        if (reach_cm := np.hypot(*self.outline_cm.T).max()) > _REACH_CM:
+            raise InputError(
+                f"breast_cm = {self.breast_cm:g}, but the body then reaches {reach_cm:.2f} cm from the axis, outside "
+                f"a field of {2 * _REACH_CM:g} cm. Use smaller breasts or a smaller chest."
+            )
 
     @property
     def chest(self) -> Chest:
         """The surfaces that the organs are fitted to."""
-        return _parts(vars(self))[0]
+        return _centred(vars(self))[0]
 
     @property
     def ventricle(self) -> Ventricle:
@@ -83,9 +92,8 @@ class Torso:
 
     @property
     def outline_cm(self) -> Array:
-        """The body's outermost transaxial outline over all heights, `[point, (x, y)]`."""
-        angle = np.deg2rad(np.arange(360))
-        return self.chest.skin.section_cm(angle)[:, None] * np.stack([np.sin(angle), -np.cos(angle)], -1)
+        """The body's outermost transaxial outline over all heights, breasts included, `[point, (x, y)]`."""
+        return self.chest.outline_cm()
 
     def defect_centroid_cm(self, defect: Defect) -> Point:
         """A defect's centre of volume, `(x, y, z)`. Raises `InputError` if it does not fit on the ventricle."""
@@ -98,26 +106,22 @@ class Torso:
         return float(ventricle.slice_radius_cm(height, self.wall_cm))
 
 
-def _parts(settings: dict[str, float]) -> tuple[Chest, Ventricle]:
-    """The chest and ventricle for the fields of a `Torso`, which need not be a valid one."""
+def _centred(settings: dict[str, float]) -> tuple[Chest, Ventricle]:
+    """The chest for the fields of a `Torso`, which need not be a valid one, and its ventricle at the origin."""
     # NumPy scalars would promote every float32 grid that they touch.
     value = {name: float(settings[name]) for name in _RANGES}
-    chest = Chest(value["width_cm"], value["depth_cm"], value["diaphragm_cm"], value["lung_scale"])
-    x = 0.32 * chest.cage.half_width_cm + value["heart_left_cm"]
-    y = 1.1 - 0.5 * chest.cage.half_depth_cm - value["heart_anterior_cm"]
-    azimuth, elevation = math.radians(value["heart_azimuth_deg"]), math.radians(value["heart_elevation_deg"])
-    left, forward, level, down = math.cos(azimuth), math.sin(azimuth), math.cos(elevation), math.sin(elevation)
-    frame = Frame(
-        origin_cm=(x, y, 0.0),
-        lateral=(forward, left, 0.0),
-        anterior=(left * down, -forward * down, level),
-        apex=(left * level, -forward * level, -down),
-    )
+    chest = Chest(value["width_cm"], value["depth_cm"], value["diaphragm_cm"], value["lung_scale"], value["breast_cm"])
+    frame = axes(value["heart_azimuth_deg"], value["heart_elevation_deg"])
     return chest, Ventricle(frame, value["lv_length_cm"], value["lv_radius_cm"], value["wall_cm"])
+
+
+def _parts(settings: dict[str, float]) -> tuple[Chest, Ventricle]:
+    """The chest, and the ventricle in its place."""
+    chest, ventricle = _centred(settings)
+    usual = seated(chest, ventricle, _centred({name: getattr(Torso, name) for name in _RANGES}))
+    return chest, shifted(usual, float(settings["heart_left_cm"]), float(settings["heart_anterior_cm"]))
 
 
 def _overlap_cm(settings: dict[str, float]) -> float:
     """How far the left ventricle reaches into the rib cage or spine; negative if it is clear of both."""
-    chest, ventricle = _parts(settings)
-    x, y, z = ventricle.epicardium().T
-    return float(max(chest.cage.distance(x, y, z).max(), -chest.column(x, y, z).min()))
+    return -min(gaps_cm(*_parts(settings)))

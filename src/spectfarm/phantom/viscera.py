@@ -29,7 +29,7 @@ def viscera(chest: Chest, ventricle: Ventricle) -> list[Solid]:
     seat = np.add(ventricle.frame.origin_cm, (-1, 0, -ventricle.radius_cm / 2))
     return [
         *solids,
-        Solid.within("liver", cage.box(top - 18, top), partial(_liver, chest)),
+        Solid.within("liver", cage.box(top - 18 / chest.expansion, top), partial(_liver, chest)),
         rod("body", seat, seat - (0, 0, 8), ventricle.radius_cm),
         Solid.within("lungs", cage.box(top - 14, _LUNG_APEX_CM * chest.lung_scale), partial(_lungs, chest)),
     ]
@@ -55,7 +55,7 @@ def _room(chest: Chest, x: Array, y: Array, z: Array) -> Array:
 def _liver(chest: Chest, x: Array, y: Array, z: Array) -> Array:
     """A right lobe that fills its dome, and a left lobe that thins out under the heart."""
     width, depth = chest.cage.half_width_cm, chest.cage.half_depth_cm
-    up = z - chest.diaphragm_cm
+    up = (z - chest.diaphragm_cm) * chest.expansion  # Flatter in a wider cage, so that its volume stays.
     right = ellipsoid((x + 0.58 * width, y, up + 5.5), (0.52 * width, 0.82 * depth, 11))
     left = ellipsoid((x + 0.05 * width, y + 0.42 * depth, up + 5.5), (0.68 * width, 0.4 * depth, 5.0))
     underside = -0.85 * (up + 9.4) + 6.0 * x / width + 0.18 * y

@@ -1,0 +1,38 @@
+"""Two supine breasts, as a thickness of soft tissue laid on the chest's skin."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectfarm.geometry import Array
+
+_PEAK_TURN = math.radians(30)  # From the front, on a chest scaled to a circle: near the mid-clavicular line.
+_PEAK_HEIGHT_CM = 1.0  # Level with the left ventricle's anterior wall.
+
+
+@dataclass(frozen=True)
+class Breasts:
+    """A mirrored pair that rises `rise_cm` from a chest whose width is `aspect` times its depth."""
+
+    rise_cm: float
+    aspect: float
+
+    def thickness_cm(self, angle: Array, z: Array) -> Array:
+        """The tissue over the skin at angles in radians from anterior, and at heights `z`.
+
+        Lying down, a breast spreads towards the armpit and the collarbone, and is steepest above its lower fold.
+        A larger one has a larger base, but never crosses the sternum.
+        """
+        turn = np.arctan2(np.abs(np.sin(angle)), self.aspect * np.cos(angle)) - _PEAK_TURN
+        up = z - _PEAK_HEIGHT_CM
+        across = np.maximum(-turn / (0.42 + 0.01 * self.rise_cm), turn / (0.56 + 0.035 * self.rise_cm))
+        along = np.maximum(-up / (5.0 + 0.45 * self.rise_cm), up / (7.0 + 0.6 * self.rise_cm))
+        return self.rise_cm * np.maximum(1 - across**2 - along**2, 0) ** 1.2
+
+    def steepness(self, angle: Array, radius_cm: Array, z: Array) -> Array:
+        """The secant of the slope against the chest, which turns a thickness into a distance."""
+        here = self.thickness_cm(angle, z)
+        around = (self.thickness_cm(np.abs(angle) + 0.005, z) - here) / (0.005 * np.maximum(radius_cm, 1))
+        up = (self.thickness_cm(angle, z + 0.05) - here) / 0.05
+        return np.sqrt(1 + around**2 + up**2)

@@ -1,0 +1,153 @@
+"""The figures of docs/scatter-compensation.md: what scatter compensation recovers, and what it costs.
+
+python benchmarks/recovery.py [recovery] [subsets] [cost] [--cache FOLDER]
+"""
+
+import argparse
+import time
+import tracemalloc
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from spectfarm import physics
+from spectfarm.geometry import Detector, arc_angles_deg, block_sum, reach_cm, recentre
+from spectfarm.phantom import FULL, LENGTH_CM, ORGANS, Torso, densities, voxelise
+from spectfarm.recon import Projector, osem
+
+VOXEL_CM, FIELD = 0.4, (64, 128, 128)
+ANGLES_DEG = arc_angles_deg(-45, 180, 64)
+HISTORIES, SUBSETS, ITERATIONS = 2_000_000, 16, 20
+EDGE_ROWS = 8
+# Concentrations relative to the myocardium's, and the collimator.
+PATIENTS = {
+    "medium": (Torso(), {"liver": 0.44, "lungs": 0.14, "body": 0.11}, "LEHR"),
+    "small": (Torso(31, 22, 7.2, 2.0), {"liver": 1.2, "lungs": 0.06, "body": 0.04}, "LEHR"),
+    "large": (Torso(44, 33), {"liver": 0.25, "lungs": 0.2, "body": 0.2}, "LEGP"),
+}
+
+
+@dataclass
+class Scan:
+    """One patient and isotope, on an orbit 2 cm clear of the skin."""
+
+    patient: str
+    isotope: str
+    cache: Path | None
+
+    def __post_init__(self):
+        torso, uptake, collimator = PATIENTS[self.patient]
+        self.organs = voxelise(torso, [], VOXEL_CM, (2 * round(LENGTH_CM / VOXEL_CM / 2), *FIELD[1:])).organs
+        uptake = uptake | {"myocardium": 1, "right_ventricle": 1, "kidneys": uptake["liver"]}
+        fractions = self.organs / np.float32(FULL)
+        self.activity = 1e6 * sum(uptake.get(o, uptake["body"]) * f for o, f in zip(ORGANS, fractions, strict=True))
+        self.tissues = densities(fractions)
+        self.water, self.bone = (recentre(tissue, FIELD) for tissue in self.tissues)
+        isotope, camera = physics.ISOTOPES[self.isotope], physics.Camera.named(collimator)
+        self.window_kev = isotope.window_kev
+        radius_cm = reach_cm(torso.outline_cm, ANGLES_DEG) + 2
+        orbit = {"voxel_cm": VOXEL_CM, "angles_deg": ANGLES_DEG, "radius_cm": radius_cm}
+        self.settings = orbit | {"lines_kev": isotope.lines_kev, "camera": camera}
+        energy_kev = physics.photopeak_kev(isotope.lines_kev, self.window_kev)
+        mu = physics.attenuation(self.water, self.bone, energy_kev)
+        self.projector = Projector(mu, **orbit, fwhm_cm=partial(camera.fwhm_cm, energy_kev), support=mu.any(0))
+
+    @cached_property
+    def counts(self):
+        """Primaries, and scatter with X-rays, of the whole torso."""
+        path = self.cache and self.cache / f"{self.patient}-{self.isotope}.npy"
+        if path and path.exists():
+            return np.load(path)
+        detector = Detector(FIELD[2], FIELD[0], VOXEL_CM)
+        sampling = {"windows_kev": [self.window_kev], "histories": HISTORIES, "seed": 1, "detector": detector}
+        mean = physics.simulate(self.activity, *self.tissues, **self.settings, **sampling)
+        counts = np.concatenate([mean.primary, mean.scatter + mean.xray])
+        if path:
+            np.save(path, counts)
+        return counts
+
+    def model(self):
+        return physics.EffectiveSource(self.water, self.bone, window_kev=self.window_kev, **self.settings)
+
+    def errors(self, volume, reference):
+        """Of the sums over the myocardium, the liver, and the liver in the field's last rows."""
+        heart, liver = (
+            recentre(self.organs[ORGANS.index(organ)], FIELD) > FULL / 2 for organ in ("myocardium", "liver")
+        )
+        regions = (heart, liver, liver & (np.arange(FIELD[0]) < EDGE_ROWS)[:, None, None])
+        return [f"{volume[region].sum() / reference[region].sum() - 1:+.1%}" for region in regions]
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def recovery(cache):
+    row(
+        "Patient",
+        "Isotope",
+        "Scatter / primary",
+        "Model / Monte Carlo",
+        "AD: myocardium",
+        "AD: liver",
+        "ADS: myocardium",
+        "ADS: liver",
+        "ADS: liver's edge",
+    )
+    for patient in PATIENTS:
+        for isotope in physics.ISOTOPES:
+            scan = Scan(patient, isotope, cache)
+            primary, scatter = scan.counts
+            reference, plain = osem([primary, primary + scatter], scan.projector, SUBSETS, ITERATIONS)
+            model = scan.model()
+            compensated = osem(primary + scatter, scan.projector, SUBSETS, ITERATIONS, scatter=model)
+            modelled = model(block_sum(reference, model.shrink, 3)[None], np.arange(ANGLES_DEG.size))
+            ratios = f"{scatter.sum() / primary.sum():.2f}", f"{modelled.sum() / scatter.sum():.3f}"
+            row(patient, isotope, *ratios, *scan.errors(plain, reference)[:2], *scan.errors(compensated, reference))
+
+
+def subsets(cache):
+    row("Isotope", "Subsets", "Iterations", "Myocardium", "Liver", "Liver's edge")
+    for isotope in physics.ISOTOPES:
+        scan = Scan("medium", isotope, cache)
+        for count, kept in ((1, [40, 41]), (4, [20, 40]), (16, [5, 20, 60])):
+            references = osem(scan.counts[0], scan.projector, count, kept)
+            volumes = osem(scan.counts.sum(0), scan.projector, count, kept, scatter=scan.model())
+            for iterations, volume, reference in zip(kept, volumes, references, strict=True):
+                row(isotope, count, iterations, *scan.errors(volume, reference))
+
+
+def seconds(function, *arguments, **keywords):
+    start = time.process_time()
+    function(*arguments, **keywords)
+    return time.process_time() - start
+
+
+def cost(cache):
+    row("Isotope", "First model, s", "Next, s", "Peak, MB", "AD, ms", "ADS, ms", "ADS / AD")
+    for isotope in physics.ISOTOPES:
+        scan = Scan("medium", isotope, cache)
+        counts = np.repeat(scan.counts.sum(0)[None], 16, 0)
+        first, later = seconds(scan.model), seconds(scan.model)
+        tracemalloc.start()
+        model = scan.model()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        # The difference between a long run and a short one leaves out packing and unpacking.
+        run = partial(seconds, osem, counts, scan.projector, SUBSETS)
+        times = np.min([[[run(n, scatter=s) for s in (None, model)] for n in (1, 11)] for _ in range(4)], 0)
+        ad, ads = 1e3 * (times[1] - times[0]) / 10 / len(counts)
+        row(isotope, f"{first:.2f}", f"{later:.2f}", f"{peak / 1e6:.0f}", f"{ad:.1f}", f"{ads:.1f}", f"{ads / ad:.2f}")
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (cost, recovery, subsets)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
+    parser.add_argument("--cache", type=Path, help="an existing folder that keeps the simulated counts between runs")
+    options = parser.parse_args()
+    for name in options.tables:
+        tables[name](options.cache)
+        print()

@@ -1,0 +1,119 @@
+"""The effective-source kernel: where the photons of a point source in water last scatter on their way to the camera."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import nnls
+
+from spectfarm.geometry import Array
+from spectfarm.physics.camera import Camera
+from spectfarm.physics.detection import scatter_towards
+from spectfarm.physics.interactions import ENERGIES_KEV, PER_KEV
+from spectfarm.physics.isotopes import Window
+from spectfarm.physics.materials import ENERGY_RANGE_KEV, WATER
+from spectfarm.physics.response import window_response
+from spectfarm.physics.walk import DX, ENERGY, Body, X
+
+#: The kernel's lateral Gaussians. The first stands for all that is narrower than a coarse cell.
+SIGMAS_CM = np.array([0.4, 1.4, 3.2, 7.0])
+
+_HISTORIES, _SEED, _DIRECTIONS = 40_000, 0, 16
+_VOXEL_CM, _REACH_CM = 0.5, 30.0
+_DEPTH_STEP_CM = 0.4
+_RINGS_CM = np.geomspace(0.7, 20, 12)
+_ENERGY_NODES = 6
+# The energy nodes span all but this share of the window's efficiency at the low end.
+_LOW_TAIL = 1e-3
+
+
+class Kernel(NamedTuple):
+    """Counts per decay from sites in water, before the attenuation between site and camera.
+
+    A channel is the photon itself or the lead X-rays that it causes.
+    """
+
+    depths_cm: Array
+    """`[edge]`: how much nearer the camera a site is than the source."""
+    behind: Array
+    """`[channel, Gaussian, energy, edge]`: the counts of all sites behind that depth, by `SIGMAS_CM`."""
+    energies_kev: Array
+    """`[energy]`: a photon is shared between the two of these about its own, which then attenuate it."""
+    blur_shares: Array
+    """`[channel, Gaussian]`: how the counts divide among the Gaussians of the camera's response."""
+
+    def between(self, edges_cm: Array) -> Array:
+        """The counts `[channel, Gaussian, energy, slab]` of the sites in slabs with these edges."""
+        behind = np.apply_along_axis(lambda profile: np.interp(edges_cm, self.depths_cm, profile), -1, self.behind)
+        return np.diff(behind)
+
+
+def _directions() -> Array:
+    """A spiral of unit vectors over the sphere. Water is isotropic, so each is another view of the same histories."""
+    z = (2 * np.arange(_DIRECTIONS) + 1) / _DIRECTIONS - 1
+    azimuth = math.pi * (3 - math.sqrt(5)) * np.arange(_DIRECTIONS)
+    return np.column_stack([np.sqrt(1 - z * z) * np.cos(azimuth), np.sqrt(1 - z * z) * np.sin(azimuth), z])
+
+
+def _sites(lines_kev: dict[float, float], floor_kev: float) -> Iterator[Array]:
+    middle = round(_REACH_CM / _VOXEL_CM)
+    source = np.zeros((2 * middle + 1,) * 3, np.float32)
+    source[middle, middle, middle] = 1
+    body = Body(np.ones_like(source), np.zeros_like(source), _VOXEL_CM)
+    return body.walk(source, lines_kev, _HISTORIES, _SEED, floor_kev)
+
+
+def _tally(lines_kev: dict[float, float], floor_kev: float, depths_cm: Array) -> tuple[Array, Array, Array]:
+    """For every site, direction and process: its bin of `[depth, ring]`, its energy's index and its weight per decay."""
+    directions = _directions().astype(np.float32)
+    places, levels, weights = [], [], []
+    for sites in _sites(lines_kev, floor_kev):
+        position = sites[:, X:DX]
+        depth = np.einsum("sa,da->sd", position, directions)
+        ring = np.searchsorted(_RINGS_CM**2, (position**2).sum(-1)[:, None] - depth**2)
+        slab = ((depth - depths_cm[0]) / _DEPTH_STEP_CM).astype(int).clip(0, len(depths_cm) - 2)
+        compton, rayleigh, after_kev = scatter_towards(sites, directions)
+        for weight, energy_kev in ((compton, after_kev), (rayleigh, sites[:, ENERGY, None])):
+            kept = (energy_kev >= floor_kev) & (ring < len(_RINGS_CM))
+            places.append((slab * len(_RINGS_CM) + ring)[kept].astype(np.int16))
+            levels.append(np.broadcast_to(np.rint(energy_kev * PER_KEV).astype(np.int16), kept.shape)[kept])
+            weights.append(weight[kept])
+    per_history = sum(lines_kev.values()) / (_HISTORIES * _DIRECTIONS)
+    return np.concatenate(places), np.concatenate(levels), np.concatenate(weights) * np.float32(per_history)
+
+
+def _energy_nodes(efficiency: Array, highest_kev: float) -> tuple[Array, Array]:
+    """Energies evenly spaced in water's attenuation, and the share `[node, energy]` that each takes of a photon."""
+    lowest_kev = ENERGIES_KEV[np.searchsorted(np.cumsum(efficiency), _LOW_TAIL * efficiency.sum())]
+    grid_kev = np.linspace(max(min(lowest_kev, 0.9 * highest_kev), ENERGY_RANGE_KEV[0]), highest_kev, 64)
+    minus_mu = np.array([-WATER.mass_attenuation(energy_kev) for energy_kev in grid_kev])
+    nodes = np.linspace(minus_mu[0], minus_mu[-1], _ENERGY_NODES)
+    shares = [np.interp(np.interp(ENERGIES_KEV, grid_kev, minus_mu), nodes, hat) for hat in np.eye(_ENERGY_NODES)]
+    return np.interp(nodes, minus_mu, grid_kev), np.array(shares)
+
+
+@lru_cache(maxsize=16)
+def scatter_kernel(lines: tuple[tuple[float, float], ...], window_kev: Window, camera: Camera) -> Kernel:
+    """The kernel of `(energy in keV, photons per decay)` lines in a window that holds at least one of them."""
+    lines_kev = dict(lines)
+    response = np.array(window_response(camera, window_kev))
+    response *= (max(lines_kev) + 1 / PER_KEV >= ENERGIES_KEV)[:, None]
+    efficiencies = response.sum(-1)
+    energies_kev, shares = _energy_nodes(efficiencies.sum(0), max(lines_kev))
+    slabs = 2 * round(_REACH_CM / _DEPTH_STEP_CM)
+    depths_cm = (np.arange(slabs + 1) - slabs / 2) * _DEPTH_STEP_CM
+    places, levels, weights = _tally(lines_kev, ENERGIES_KEV[efficiencies.any(0).argmax()], depths_cm)
+
+    spectra = sparse.coo_array((weights, (places, levels)), (slabs * len(_RINGS_CM), ENERGIES_KEV.size))
+    rings = spectra @ (efficiencies[:, None] * shares).reshape(-1, ENERGIES_KEV.size).T
+    within = rings.T.reshape(-1, len(_RINGS_CM)).cumsum(-1)
+    # An extended source feels the counts within each radius, so those are what the Gaussians match.
+    basis = 1 - np.exp(-0.5 * (_RINGS_CM[:, None] / SIGMAS_CM) ** 2)
+    fitted = np.array([nnls(basis, counts)[0] for counts in within]).reshape(2, _ENERGY_NODES, slabs, -1)
+    behind = np.pad(fitted.transpose(0, 3, 1, 2).cumsum(-1), [(0, 0)] * 3 + [(1, 0)])
+
+    blur = np.einsum("e,ceg->cg", np.bincount(levels, weights, ENERGIES_KEV.size), response)
+    return Kernel(depths_cm, behind, energies_kev, blur / blur.sum(-1, keepdims=True).clip(np.finfo(float).tiny))

@@ -13,11 +13,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
-from spectfarm.geometry import Detector, arc_angles_deg, block_sum, centres
+from spectfarm.geometry import FWHM_PER_SIGMA, Detector, arc_angles_deg, block_sum, centres
 from spectfarm.phantom import FULL, ORGANS, Defect, Torso, densities, voxelise
 from spectfarm.physics import ISOTOPES, Camera, primaries, scatter, simulate
-from spectfarm.physics.collimator import GEOMETRIC, PENETRATING, SCATTERED, XRAY, track_collimator
+from spectfarm.physics.collimator import (
+    GEOMETRIC,
+    PENETRATING,
+    RING_SLOPES,
+    SCATTERED,
+    SOURCE_CM,
+    XRAY,
+    track_collimator,
+)
 from spectfarm.physics.crystal import track_crystal
 
 TC, TL, EVERYTHING = (126, 154), (63, 77), (0, 400)
@@ -197,6 +206,20 @@ def cameras():
         yield Row(f"{name}, FWHM of a projected point at {distance_cm} cm, mm", figure, 20 * half_width_cm)
 
 
+def core():
+    """The Gaussian core of the LEHR's response at 140.5 keV, against the tracked photons that it stands for."""
+    rings, distance_cm = track_collimator(LEHR, 140.5).rings[GEOMETRIC], SOURCE_CM + LEHR.length_cm
+    middles = RING_SLOPES * (RING_SLOPES[0] / RING_SLOPES[1]) ** 0.5
+    sigma_cm = np.hypot(
+        distance_cm * np.average(middles**2 / 2, weights=rings) ** 0.5, LEHR.intrinsic_fwhm_cm / FWHM_PER_SIGMA
+    )
+    yield Row(
+        f"Standard deviation at {SOURCE_CM:g} cm, mm",
+        10 * sigma_cm,
+        10 * LEHR.fwhm_cm(140.5, SOURCE_CM) / FWHM_PER_SIGMA,
+    )
+
+
 def anatomy(voxel_cm):
     """The default torso's organs and three defects as sources, and its water and bone."""
     defects = [Defect(angle, 60, 2, 0.5) for angle in (0, 90, 180)]
@@ -239,7 +262,7 @@ def speed():
                 seconds(scatter, source, water, bone, **settings(isotope, windows), histories=histories, seed=0)
             )
         print(f"| {isotope}, {len(windows)} | " + " | ".join(f"{time:.2f}" for time in times) + " |")
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
 
 
 def noise(seeds=4):
@@ -260,6 +283,28 @@ def noise(seeds=4):
         print(f"| {organ} | {histories:,} | " + " | ".join(f"{figure:.2%}" for figure in figures) + " |")
 
 
+def detectability(seeds=6):
+    """The standard deviation between seeds of a fixed linear observer's detectability of a defect, in projections."""
+    sources, water, bone = anatomy(0.4)
+    uptake = {"myocardium": 37.5, "right_ventricle": 18, "liver": 37.5, "kidneys": 37.5, "lungs": 2}
+    pair = np.stack([sum(uptake.get(organ, 1) * sources[i] for i, organ in enumerate(ORGANS)), sources[len(ORGANS)]])
+    print("| Histories for the torso, and again for the defect | Tc | Tl |\n|---|---|---|")
+    for histories in (200_000, 1_000_000):
+        figures = []
+        for isotope, window in (("tc99m", TC), ("tl201", TL)):
+            given = settings(isotope, [window])
+            primary = primaries(pair, water, bone, **given)[:, 0]
+            template = gaussian_filter(primary[1], (0, 1.5, 1.5)) - gaussian_filter(primary[1], (0, 5, 5))
+            values = []
+            for seed in range(seeds):
+                background, signal = (
+                    primary + scatter(pair, water, bone, **given, histories=histories, seed=seed)[0][:, 0]
+                )
+                values.append((template * signal).sum() / np.sqrt((template**2 * background).sum()))
+            figures.append(np.std(values, ddof=1) / np.mean(values))
+        print(f"| {histories:,} | " + " | ".join(f"{figure:.2%}" for figure in figures) + " |")
+
+
 def show(rows):
     print("| Quantity | Reference | Here | Difference |\n|---|---|---|---|")
     for name, reference, value, error in rows:
@@ -268,7 +313,10 @@ def show(rows):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (torso, sphere, crosstalk, collimator, cameras, speed, noise)}
+    parts = {
+        part.__name__: part
+        for part in (torso, sphere, crosstalk, collimator, cameras, core, speed, noise, detectability)
+    }
     if set(sys.argv[1:]) - set(parts):
         sys.exit(f"The parts are {', '.join(parts)}.")
     for name in sys.argv[1:] or parts:

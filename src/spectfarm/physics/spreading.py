@@ -108,7 +108,13 @@ class Spreading:
         strips_cm = centres(2 * math.ceil(reach_cm / strip_cm), strip_cm)
         bins_cm, rows_cm = centres(detector.bins, detector.bin_cm), centres(detector.rows, detector.bin_cm)
         self._along_u = blur_matrices(bins_cm, detector.bin_cm, strips_cm, strip_cm, np.sqrt(left_u.clip(0)))
-        self._along_z = blur_matrices(rows_cm, detector.bin_cm, cells.centres_cm(2), size_cm, np.sqrt(left_z.clip(0)))
+        # A cell is spread over its own slices, since the last cell may reach beyond the volume.
+        slices_cm = centres(len(acquisition.water), acquisition.voxel_cm)
+        by_slice = blur_matrices(rows_cm, detector.bin_cm, slices_cm, acquisition.voxel_cm, np.sqrt(left_z.clip(0)))
+        firsts = np.arange(0, slices_cm.size, cells.voxels)
+        self._along_z = np.add.reduceat(by_slice, firsts, -1) / np.diff(firsts, append=slices_cm.size).astype(
+            np.float32
+        )
         self._along_z *= (gaussians[used] / gaussians.sum()).astype(np.float32)[:, None, None]
 
     def __call__(self, counts: Array) -> Array:

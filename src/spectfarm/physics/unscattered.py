@@ -24,7 +24,7 @@ _GROUP_RATIO = 1.04
 # A group with less than this share of a window's counts is not worth a projection of the voxels.
 _FAINT_SHARE = 0.01
 _MARGIN_SIGMAS = 3.5
-_TABLE_BYTES = 2**27
+_TABLE_BYTES = 2**26
 
 
 class _Groups(NamedTuple):

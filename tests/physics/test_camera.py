@@ -1,0 +1,54 @@
+import math
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from spectfarm.errors import InputError
+from spectfarm.physics import COLLIMATORS, ISOTOPES, Camera
+
+
+def test_resolution_follows_angers_formula():
+    assert Camera.named("LEHR").fwhm_cm(140.5, np.array([10, 22.5])) == pytest.approx([0.67, 1.18], abs=0.005)
+    assert Camera(0.111, 0.016, 2.405, 0.38, gap_cm=1).fwhm_cm(140.5, 10) == pytest.approx(0.74, abs=0.005)
+
+
+def test_named_collimators_trade_resolution_for_counts():
+    tc = ISOTOPES["tc99m"]
+    cameras = [Camera.named(name) for name in COLLIMATORS]
+    assert np.all(np.diff([camera.fwhm_cm(140, 10) for camera in cameras]) > 0)
+    assert np.all(np.diff([camera.sensitivity(tc.lines_kev, tc.window_kev) for camera in cameras]) > 0)
+
+
+def test_overrides_make_a_different_hashable_camera():
+    assert len({Camera.named("LEHR"), Camera(*COLLIMATORS["LEHR"]), Camera.named("LEHR", hole_cm=0.2)}) == 2
+
+
+@pytest.mark.parametrize(("energy", "window"), [(140.5, (126, 154)), (70.8, (63, 77)), (140.5, (123, 126))])
+def test_ideal_camera_loses_only_what_its_energy_resolution_puts_outside_the_window(energy, window):
+    response = norm(energy, 0.1 * math.sqrt(140 * energy) / 2.35482)
+    expected = 0.5 * np.diff(response.cdf(window))[0]
+    assert Camera.ideal(0.1).sensitivity({energy: 0.5}, window) == pytest.approx(expected, abs=5e-5)
+
+
+def test_adjacent_windows_add_up():
+    camera, lines = Camera.named("LEHR"), ISOTOPES["tl201"].lines_kev
+    parts = [camera.sensitivity(lines, window) for window in ((60, 63), (63, 77), (77, 80))]
+    assert sum(parts) == pytest.approx(camera.sensitivity(lines, (60, 80)), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("MEGP", {}, "LEHR, LEGP, LEHS"),
+        ("LEHR", {"holes": 1}, "no holes"),
+        ("LEHR", {"septa_cm": 0}, "septa_cm"),
+        ("LEHR", {"gap_cm": -1}, "gap_cm"),
+        ("LEHR", {"crystal_cm": math.nan}, "crystal_cm"),
+        ("LEHR", {"energy_fwhm": 10}, "fraction"),
+        ("LEHR", {"hole_cm": 1.5}, "in cm"),
+    ],
+)
+def test_impossible_cameras_are_refused(name, overrides, message):
+    with pytest.raises(InputError, match=message):
+        Camera.named(name, **overrides)

@@ -112,7 +112,7 @@ def subsets(cache):
     row("Isotope", "Subsets", "Iterations", "Myocardium", "Liver", "Liver's edge")
     for isotope in physics.ISOTOPES:
         scan = Scan("medium", isotope, cache)
-        for count, kept in ((1, [40, 41]), (4, [20, 40]), (16, [5, 20, 60])):
+        for count, kept in ((1, [20, 80]), (4, [20, 40]), (16, [5, 20, 60])):
             references = osem(scan.counts[0], scan.projector, count, kept)
             volumes = osem(scan.counts.sum(0), scan.projector, count, kept, scatter=scan.model())
             for iterations, volume, reference in zip(kept, volumes, references, strict=True):

@@ -27,7 +27,8 @@ class EffectiveSource:
         scatter[view] = blur * sum along each ray of density x sum over E of (decays * kernel_E) exp(-integral of mu_E)
 
     where `*` convolves, and `kernel_E` is the density of last scatters that leave for the camera with energy E, about a
-    point source in water. Body and activity are taken to continue beyond the first and last slices.
+    point source in water, scaled to the mean density on the ray between the depths of source and site. Body and
+    activity are taken to continue beyond the first and last slices.
 
     Args:
         water, bone: `[z, y, x]` partial densities in g/cm3, on the reconstruction's grid.

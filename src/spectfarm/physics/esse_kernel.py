@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import make_interp_spline
 from scipy.optimize import nnls
 
 from spectfarm.geometry import Array
@@ -39,16 +40,31 @@ class Kernel(NamedTuple):
     depths_cm: Array
     """`[edge]`: how much nearer the camera a site is than the source."""
     behind: Array
-    """`[channel, Gaussian, energy, edge]`: the counts of all sites behind that depth, by `SIGMAS_CM`."""
+    """`[edge, channel, energy, Gaussian]`: the counts of all sites behind that depth, by `SIGMAS_CM`."""
     energies_kev: Array
     """`[energy]`: a photon is shared between the two of these about its own, which then attenuate it."""
     blur_shares: Array
     """`[channel, Gaussian]`: how the counts divide among the Gaussians of the camera's response."""
 
-    def between(self, edges_cm: Array) -> Array:
-        """The counts `[channel, Gaussian, energy, slab]` of the sites in slabs with these edges."""
-        behind = np.apply_along_axis(lambda profile: np.interp(edges_cm, self.depths_cm, profile), -1, self.behind)
-        return np.diff(behind)
+    def between(self, edges_cm: Array, density: float) -> Array:
+        """Counts `[slab, energy, Gaussian, channel]` of slabs of water, reached through water of this density.
+
+        All lengths of a kernel scale as 1 / density (O'Connor's theorem).
+        """
+        behind = make_interp_spline(self.depths_cm, self.behind, 1)((density * edges_cm).clip(-_REACH_CM, _REACH_CM))
+        widened = _fit(_within(SIGMAS_CM / density))
+        return np.asarray(np.einsum("scew,wg->segc", np.diff(behind, axis=0).clip(0), widened) / density)
+
+
+def _within(sigmas_cm: Array) -> Array:
+    """`[Gaussian, ring]`: the share within each radius."""
+    return np.asarray(1 - np.exp(-0.5 * (_RINGS_CM / sigmas_cm[:, None]) ** 2))
+
+
+def _fit(within: Array) -> Array:
+    """Weights `[..., Gaussian]` that match the counts `[..., ring]` within each radius, as an extended source feels."""
+    basis = _within(SIGMAS_CM).T
+    return np.apply_along_axis(lambda counts: nnls(basis, counts)[0], -1, within)
 
 
 def _directions() -> Array:
@@ -67,7 +83,7 @@ def _sites(lines_kev: dict[float, float], floor_kev: float) -> Iterator[Array]:
 
 
 def _tally(lines_kev: dict[float, float], floor_kev: float, depths_cm: Array) -> tuple[Array, Array, Array]:
-    """For every site, direction and process: its bin of `[depth, ring]`, its energy's index and its weight per decay."""
+    """For each site, direction and process: its bin of `[depth, ring]`, its energy's index and its weight per decay."""
     directions = _directions().astype(np.float32)
     places, levels, weights = [], [], []
     for sites in _sites(lines_kev, floor_kev):
@@ -109,11 +125,8 @@ def scatter_kernel(lines: tuple[tuple[float, float], ...], window_kev: Window, c
 
     spectra = sparse.coo_array((weights, (places, levels)), (slabs * len(_RINGS_CM), ENERGIES_KEV.size))
     rings = spectra @ (efficiencies[:, None] * shares).reshape(-1, ENERGIES_KEV.size).T
-    within = rings.T.reshape(-1, len(_RINGS_CM)).cumsum(-1)
-    # An extended source feels the counts within each radius, so those are what the Gaussians match.
-    basis = 1 - np.exp(-0.5 * (_RINGS_CM[:, None] / SIGMAS_CM) ** 2)
-    fitted = np.array([nnls(basis, counts)[0] for counts in within]).reshape(2, _ENERGY_NODES, slabs, -1)
-    behind = np.pad(fitted.transpose(0, 3, 1, 2).cumsum(-1), [(0, 0)] * 3 + [(1, 0)])
+    fitted = _fit(rings.reshape(slabs, len(_RINGS_CM), 2, _ENERGY_NODES).cumsum(1).transpose(0, 2, 3, 1))
+    behind = np.pad(fitted.cumsum(0), [(1, 0)] + [(0, 0)] * 3)
 
     blur = np.einsum("e,ceg->cg", np.bincount(levels, weights, ENERGIES_KEV.size), response)
     return Kernel(depths_cm, behind, energies_kev, blur / blur.sum(-1, keepdims=True).clip(np.finfo(float).tiny))

@@ -14,9 +14,14 @@ from spectfarm.physics.interactions import COMPTON, energy_index
 from spectfarm.physics.isotopes import Lines
 from spectfarm.physics.materials import BONE, WATER
 from spectfarm.physics.walk import tissue_tables
+from spectfarm.simd import kernel, load, splat, store, vectors
 
 # Density and attenuation are sampled this many times per cell, in depth and in u.
 _SAMPLES = 2
+# The kernel is tabulated for mean densities between source and site at multiples of this step, in g/cm3.
+_DENSITY_STEP, _DENSITY_STEPS = 0.05, 30
+# Less than this is the air about the body.
+_AIR = 0.1
 
 
 class Lattice(NamedTuple):
@@ -50,10 +55,16 @@ def _block_means(values: Array, shrink: int) -> Array:
 class Rays:
     """The body in slabs one cell thick, each of which holds the rays of one coarse row."""
 
-    def __init__(self, acquisition: Acquisition, shrink: int, kernel: Kernel, excited: Lines) -> None:
+    def __init__(self, acquisition: Acquisition, shrink: int, point: Kernel, excited: Lines) -> None:
         """`excited` is the X-ray counts per decay that unscattered photons cause in air, by their energy."""
         self._voxel_cm, self._cell_cm = acquisition.voxel_cm, shrink * acquisition.voxel_cm
-        slabs = np.stack([_block_means(tissue, shrink) for tissue in (acquisition.water, acquisition.bone)])
+        per_water, per_bone = tissue_tables().cross_sections[:, energy_index(point.energies_kev[-1]), COMPTON]
+        electrons = acquisition.water + per_bone / per_water * acquisition.bone
+        # A ray stands in for the oblique path from source to site. Where the ray is in air, that path is not.
+        crossed = np.where(electrons < _AIR, 0, electrons - 1)
+        slabs = np.stack(
+            [_block_means(part, shrink) for part in (acquisition.water, acquisition.bone, electrons, crossed)]
+        )
         ny, nx = slabs.shape[2:]
         y_cm, x_cm = (_block_means(centres(count, self._voxel_cm), shrink) for count in (ny, nx))
         filled = block_sum(np.pad(slabs.any((0, 1)), [(0, -ny % shrink), (0, -nx % shrink)]), shrink, 2) > 0
@@ -65,16 +76,14 @@ class Rays:
         sigma = math.sqrt(max((shrink / _SAMPLES) ** 2 - 1, 0) / 12)
         bordered = np.pad(slabs.transpose(2, 3, 0, 1), [(shrink + 1,) * 2] * 2 + [(0, 0)] * 2)
         self._densities = np.ascontiguousarray(gaussian_filter(bordered, (sigma, sigma, 0, 0)))
-        per_water, per_bone = tissue_tables().cross_sections[:, energy_index(kernel.energies_kev[-1]), COMPTON]
-        self._bone_scatters = per_bone / per_water
-        energies_kev = [*kernel.energies_kev, *excited]
+        energies_kev = [*point.energies_kev, *excited]
         self._per_gram = np.array([[t.mass_attenuation(e) for t in (WATER, BONE)] for e in energies_kev], np.float32)
         self._excited = np.array(list(excited.values()), np.float32)
 
         self.lattices = [
             self._lattice(np.array(axes[::-1])) for axes in zip(*view_axes(acquisition.angles_deg), strict=True)
         ]
-        self._profiles = self._depth_profiles(kernel, max(len(lattice.depths_cm) for lattice in self.lattices))
+        self._profiles = self._depth_profiles(point, max(len(lattice.depths_cm) for lattice in self.lattices))
 
     def _lattice(self, axes: Array) -> Lattice:
         places = self._points_cm @ axes.T / self._cell_cm
@@ -85,43 +94,74 @@ class Rays:
         shares = sparse.csr_array((terms.data, (terms.col, self._filled[terms.row])), (terms.shape[1], self._cells))
         return Lattice(depths_cm, us_cm, axes, shares)
 
-    def _depth_profiles(self, kernel: Kernel, depths: int) -> Array:
-        """The kernel as `[source's depth, (Gaussian, channel), site's depth, energy]`."""
-        reach = _SAMPLES * depths
-        slabs = kernel.between(np.arange(-reach, reach + 1) * self._cell_cm / _SAMPLES)
-        ahead = np.arange(reach) - _SAMPLES * np.arange(depths)[:, None] - _SAMPLES // 2
-        profiles = slabs[..., reach + ahead].transpose(3, 1, 0, 4, 2)
-        return profiles.reshape(depths, -1, *profiles.shape[3:]).astype(np.float32)
+    def _depth_profiles(self, point: Kernel, depths: int) -> Array:
+        """The kernel as `[samples from source to site, mean density, energy]`, in lanes of (Gaussian, channel)."""
+        edges_cm = np.arange(-_SAMPLES * depths, _SAMPLES * depths + 1) * self._cell_cm / _SAMPLES
+        tables = [point.between(edges_cm, (step + 1) * _DENSITY_STEP) for step in range(_DENSITY_STEPS)]
+        terms = np.stack(tables, 1).reshape(len(edges_cm) - 1, _DENSITY_STEPS, len(point.energies_kev), -1)
+        profiles = vectors(*terms.shape[:3])
+        profiles[..., : terms.shape[3]] = terms
+        return profiles
 
-    def _sampled(self, lattice: Lattice) -> tuple[Array, Array]:
-        """Water and bone `[depth, u, z]` at the samples about a lattice's nodes."""
+    def _sampled(self, lattice: Lattice) -> Array:
+        """Water, bone, electron density and its excess over water's, each `[depth, u, z]`, about a lattice's nodes."""
         offsets_cm = centres(_SAMPLES, self._cell_cm / _SAMPLES)
         depths_cm, us_cm = ((nodes[:, None] + offsets_cm).ravel() for nodes in (lattice.depths_cm, lattice.us_cm))
         points_cm = depths_cm[:, None, None] * lattice.axes[0] + us_cm[:, None] * lattice.axes[1]
         shape = self._densities.shape
         indices = points_cm.reshape(-1, 2)[:, ::-1] / self._voxel_cm + (np.array(shape[:2]) - 1) / 2
         sampled = _bilinear(indices, shape) @ self._densities.reshape(shape[0] * shape[1], -1)
-        water, bone = np.moveaxis(sampled.reshape(len(depths_cm), len(us_cm), 2, -1), 2, 0)
-        return water, bone
+        return np.moveaxis(sampled.reshape(len(depths_cm), len(us_cm), *shape[2:]), 2, 0)
 
     def weights(self, lattice: Lattice) -> Array:
         """Counts `[depth, Gaussian, channel, z, u]` on a ray, per decay that a Gaussian has spread to it at a depth.
 
         This is the sum over the ray's sites of kernel x electron density x transmission to the camera.
         """
-        water, bone = self._sampled(lattice)
+        water, bone, electrons, excess = self._sampled(lattice)
         depths, width = len(lattice.depths_cm), len(lattice.us_cm)
         step_cm = np.float32(self._cell_cm / _SAMPLES)
         grams = [step_cm * (tissue[::-1].cumsum(0)[::-1] - tissue / 2)[:, None] for tissue in (water, bone)]
         per_water, per_bone = self._per_gram.T[..., None, None]
         transmitted = np.exp(-per_water * grams[0] - per_bone * grams[1])
-        nodes = self._profiles.shape[-1]
-        transmitted[:, :nodes] *= (water + self._bone_scatters * bone)[:, None]
-        by_ray = sum(transmitted[:, :, k::_SAMPLES] for k in range(_SAMPLES)) / np.float32(_SAMPLES)
+        nodes = self._profiles.shape[2]
+        transmitted[:, :nodes] *= electrons[:, None]
+        by_ray, excess = _ray_means(transmitted), _ray_means(excess)
 
-        profiles = self._profiles[:depths, :, : len(water)].reshape(-1, len(water) * nodes)
-        weights = profiles @ by_ray[:, :nodes].reshape(profiles.shape[1], -1)
-        weights = weights.reshape(depths, len(SIGMAS_CM), 2, width, -1)
-        unscattered = np.einsum("e,deuz->duz", self._excited, by_ray[:, nodes:])
-        weights[:, 0, 1] += unscattered.reshape(depths, _SAMPLES, width, -1).mean(1)
-        return weights.swapaxes(-1, -2)
+        sites = np.ascontiguousarray(by_ray[:, :nodes].transpose(2, 3, 0, 1))
+        columns = np.ascontiguousarray(np.pad(excess.cumsum(0), [(1, 0), (0, 0), (0, 0)]).transpose(1, 2, 0))
+        sums = vectors(*sites.shape[:2], depths)
+        _sum_sites(self._profiles, sites, columns, sums)
+        weights = sums[..., : 2 * len(SIGMAS_CM)].reshape(*sums.shape[:3], -1, 2)
+        unscattered = np.einsum("e,deuz->uzd", self._excited, by_ray[:, nodes:])
+        weights[..., 0, 1] += unscattered.reshape(width, -1, depths, _SAMPLES).mean(-1)
+        return weights.transpose(2, 3, 4, 1, 0)
+
+
+def _ray_means(samples: Array) -> Array:
+    """From samples `[..., u, z]` to their means about each node in u."""
+    return np.asarray(np.mean([samples[..., k::_SAMPLES, :] for k in range(_SAMPLES)], 0))
+
+
+@kernel
+def _sum_sites(profiles: Array, sites: Array, columns: Array, weights: Array) -> None:
+    """`weights[u, z, source] = sum over site and energy of profiles[site - source, density] sites[u, z, site]`.
+
+    `columns[u, z, edge]` is the running sum of the excess density, which gives the mean between source and site.
+    """
+    width, rows, count, energies = sites.shape
+    sources, middle = weights.shape[2], len(profiles) // 2
+    for u in range(width):
+        for z in range(rows):
+            for source in range(sources):
+                edge, total = _SAMPLES * source + _SAMPLES // 2, splat(0)
+                for site in range(count):
+                    if sites[u, z, site, energies - 1] > 0:
+                        between = (columns[u, z, site] + columns[u, z, site + 1]) / 2 - columns[u, z, edge]
+                        density = 1 + between / (site + 0.5 - edge)
+                        step = min(max(int(density * (1 / _DENSITY_STEP) - 0.5), 0), _DENSITY_STEPS - 1)
+                        at, sent = ((middle + site - edge) * _DENSITY_STEPS + step) * energies, splat(0)
+                        for energy in range(energies):
+                            sent += load(profiles, at + energy) * splat(sites[u, z, site, energy])
+                        total += sent
+                store(weights, (u * rows + z) * sources + source, total)

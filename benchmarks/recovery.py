@@ -26,6 +26,7 @@ PATIENTS = {
     "medium": (Torso(), {"liver": 0.44, "lungs": 0.14, "body": 0.11}, "LEHR"),
     "small": (Torso(31, 22, 7.2, 2.0), {"liver": 1.2, "lungs": 0.06, "body": 0.04}, "LEHR"),
     "large": (Torso(44, 33), {"liver": 0.25, "lungs": 0.2, "body": 0.2}, "LEGP"),
+    "woman": (Torso(34, 24, 7.4, 1.9, diaphragm_cm=1, breast_cm=5), {"liver": 0.7, "lungs": 0.1, "body": 0.08}, "LEHS"),
 }
 
 
@@ -137,7 +138,7 @@ def cost(cache):
         tracemalloc.stop()
         # The difference between a long run and a short one leaves out packing and unpacking.
         run = partial(seconds, osem, counts, scan.projector, SUBSETS)
-        times = np.min([[[run(n, scatter=s) for s in (None, model)] for n in (1, 11)] for _ in range(4)], 0)
+        times = np.min([[[run(n, scatter=s) for s in (None, model)] for n in (1, 11)] for _ in range(8)], 0)
         ad, ads = 1e3 * (times[1] - times[0]) / 10 / len(counts)
         row(isotope, f"{first:.2f}", f"{later:.2f}", f"{peak / 1e6:.0f}", f"{ad:.1f}", f"{ads:.1f}", f"{ads / ad:.2f}")
 

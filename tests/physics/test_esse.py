@@ -38,9 +38,9 @@ class Scan:
         self.seen = [recentre(tissue, shape) for tissue in self.tissues]
         self.model = EffectiveSource(*self.seen, window_kev=self.window_kev, **self.settings)
 
-    def simulated(self, decays):
+    def simulated(self, decays, histories=200_000):
         detector = Detector(self.shape[2], self.shape[0], self.orbit["voxel_cm"])
-        sampling = {"windows_kev": [self.window_kev], "histories": 200_000, "seed": 1, "detector": detector}
+        sampling = {"windows_kev": [self.window_kev], "histories": histories, "seed": 1, "detector": detector}
         mean = simulate(decays, *self.tissues, **self.settings, **sampling)
         return mean.primary[0], mean.scatter[0] + mean.xray[0]
 
@@ -64,6 +64,7 @@ def centroids(projections):
         (TL, 0.8, (26, 32, 42), LEHR),
         (TC, 0.4, (49, 61, 83), Camera.ideal()),
         (TL, 1.0, (21, 25, 33), LEHR),
+        (TC, 0.2, (100, 118, 158), Camera.ideal()),
         (TC, 0.55, (37, 44, 61), LEHR),
     ],
 )
@@ -76,6 +77,15 @@ def test_a_ball_scatters_as_in_the_monte_carlo(isotope, voxel_cm, shape, camera)
     assert modelled.sum((1, 2)) == pytest.approx(simulated.sum((1, 2)), rel=0.15)
     assert np.linalg.norm(modelled - simulated) < 0.2 * np.linalg.norm(simulated)
     assert np.abs(centroids(modelled) - centroids(simulated)).max() * voxel_cm < 0.5
+
+
+@pytest.mark.parametrize("isotope", [TC, TL])
+def test_scatter_through_a_lung_is_as_in_the_monte_carlo(isotope):
+    scan = Scan(isotope, angles_deg=np.array([0.0, 180.0]))
+    modelled, simulated = scan.modelled(1e6 * scan.body), scan.simulated(1e6 * scan.body, 1_000_000)[1]
+    for view, x_cm in enumerate((centres(42, 0.8), -centres(42, 0.8))):
+        for strip in (np.abs(x_cm + 6) < 2.5, np.abs(x_cm - 7) < 2.5):
+            assert modelled[view][:, strip].sum() == pytest.approx(simulated[view][:, strip].sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("rows", [2, 7, 8])
@@ -108,7 +118,7 @@ def test_the_kernel_holds_the_scatter_of_a_point_in_a_slab():
     kernel = scatter_kernel(tuple(TC.lines_kev.items()), TC.window_kev, camera)
     mu = np.array([attenuation(1, 0, energy_kev) for energy_kev in kernel.energies_kev])
     transmitted = np.exp(-np.outer(12.5 - (edges_cm[1:] + edges_cm[:-1]) / 2, mu))
-    assert np.einsum("segc,se->", kernel.between(edges_cm, 1), transmitted) == pytest.approx(
+    assert np.einsum("sgce,se->", kernel.between(edges_cm, 1), transmitted) == pytest.approx(
         mean.scatter.sum(), rel=0.04
     )
 

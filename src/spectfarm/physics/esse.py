@@ -27,8 +27,8 @@ class EffectiveSource:
         scatter[view] = blur * sum along each ray of density x sum over E of (decays * kernel_E) exp(-integral of mu_E)
 
     where `*` convolves, and `kernel_E` is the density of last scatters that leave for the camera with energy E, about a
-    point source in water, scaled to the mean density on the ray between the depths of source and site. Body and
-    activity are taken to continue beyond the first and last slices.
+    point source in water, scaled to the mean density between source and site. Body and activity are taken to
+    continue beyond the first and last slices.
 
     Args:
         water, bone: `[z, y, x]` partial densities in g/cm3, on the reconstruction's grid.
@@ -58,7 +58,7 @@ class EffectiveSource:
         if np.ndim(water) != 3 or np.shape(water) != np.shape(bone):
             shapes = f"{np.shape(water)} and {np.shape(bone)}"
             raise InputError(f"water and bone have shapes {shapes}. Put them on one [z, y, x] grid.")
-        windows_kev, empty = [checked_window(window_kev)], np.zeros(np.shape(water), np.float32)
+        windows_kev, empty = [checked_window(window_kev)], np.broadcast_to(np.float32(0), np.shape(water))
         _, scan = checked(empty, water, bone, voxel_cm, lines_kev, windows_kev, angles_deg, radius_cm, camera, None)
         self.shrink = max(1, round(CELL_CM / scan.voxel_cm))
         self._cells = tuple(-(-count // self.shrink) for count in scan.water.shape)

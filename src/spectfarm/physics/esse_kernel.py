@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.interpolate import make_interp_spline
 from scipy.optimize import nnls
 
-from spectfarm.geometry import Array
+from spectfarm.geometry import Array, centres
 from spectfarm.physics.camera import Camera
 from spectfarm.physics.detection import scatter_towards
 from spectfarm.physics.interactions import ENERGIES_KEV, PER_KEV
@@ -18,15 +18,18 @@ from spectfarm.physics.isotopes import Window
 from spectfarm.physics.materials import ENERGY_RANGE_KEV, WATER
 from spectfarm.physics.response import window_response
 from spectfarm.physics.walk import DX, ENERGY, Body, X
+from spectfarm.simd import LANES
 
 #: The kernel's lateral Gaussians. The first stands for all that is narrower than a coarse cell.
 SIGMAS_CM = np.array([0.4, 1.4, 3.2, 7.0])
 
 _HISTORIES, _SEED, _DIRECTIONS = 40_000, 0, 16
 _VOXEL_CM, _REACH_CM = 0.5, 30.0
-_DEPTH_STEP_CM = 0.4
+_SLABS = 150
+_DEPTH_STEP_CM = 2 * _REACH_CM / _SLABS
 _RINGS_CM = np.geomspace(0.7, 20, 12)
-_ENERGY_NODES = 6
+# Those of both channels fill one vector.
+_ENERGY_NODES = LANES // 2
 # The energy nodes span all but this share of the window's efficiency at the low end.
 _LOW_TAIL = 1e-3
 
@@ -47,13 +50,13 @@ class Kernel(NamedTuple):
     """`[channel, Gaussian]`: how the counts divide among the Gaussians of the camera's response."""
 
     def between(self, edges_cm: Array, density: float) -> Array:
-        """Counts `[slab, energy, Gaussian, channel]` of slabs of water, reached through water of this density.
+        """Counts `[slab, Gaussian, channel, energy]` from slabs of 1 g/cm3, reached through water of this density.
 
         All lengths of a kernel scale as 1 / density (O'Connor's theorem).
         """
         behind = make_interp_spline(self.depths_cm, self.behind, 1)((density * edges_cm).clip(-_REACH_CM, _REACH_CM))
         widened = _fit(_within(SIGMAS_CM / density))
-        return np.asarray(np.einsum("scew,wg->segc", np.diff(behind, axis=0).clip(0), widened) / density)
+        return np.asarray(np.einsum("scew,wg->sgce", np.diff(behind, axis=0).clip(0), widened) / density)
 
 
 def _within(sigmas_cm: Array) -> Array:
@@ -82,23 +85,17 @@ def _sites(lines_kev: dict[float, float], floor_kev: float) -> Iterator[Array]:
     return body.walk(source, lines_kev, _HISTORIES, _SEED, floor_kev)
 
 
-def _tally(lines_kev: dict[float, float], floor_kev: float, depths_cm: Array) -> tuple[Array, Array, Array]:
-    """For each site, direction and process: its bin of `[depth, ring]`, its energy's index and its weight per decay."""
-    directions = _directions().astype(np.float32)
-    places, levels, weights = [], [], []
-    for sites in _sites(lines_kev, floor_kev):
-        position = sites[:, X:DX]
-        depth = np.einsum("sa,da->sd", position, directions)
-        ring = np.searchsorted(_RINGS_CM**2, (position**2).sum(-1)[:, None] - depth**2)
-        slab = ((depth - depths_cm[0]) / _DEPTH_STEP_CM).astype(int).clip(0, len(depths_cm) - 2)
-        compton, rayleigh, after_kev = scatter_towards(sites, directions)
-        for weight, energy_kev in ((compton, after_kev), (rayleigh, sites[:, ENERGY, None])):
-            kept = (energy_kev >= floor_kev) & (ring < len(_RINGS_CM))
-            places.append((slab * len(_RINGS_CM) + ring)[kept].astype(np.int16))
-            levels.append(np.broadcast_to(np.rint(energy_kev * PER_KEV).astype(np.int16), kept.shape)[kept])
-            weights.append(weight[kept])
-    per_history = sum(lines_kev.values()) / (_HISTORIES * _DIRECTIONS)
-    return np.concatenate(places), np.concatenate(levels), np.concatenate(weights) * np.float32(per_history)
+def _tally(sites: Array, floor_kev: float) -> sparse.coo_array:
+    """What a block of sites sends towards all directions, as `[(slab, ring), energy]`."""
+    directions, position = _directions().astype(np.float32), sites[:, X:DX]
+    depth = np.einsum("sa,da->sd", position, directions)
+    ring = np.searchsorted(_RINGS_CM**2, (position**2).sum(-1)[:, None] - depth**2)
+    slab = (depth / _DEPTH_STEP_CM + _SLABS / 2).astype(int).clip(0, _SLABS - 1)
+    compton, rayleigh, after_kev = scatter_towards(sites, directions)
+    energy_kev = np.stack(np.broadcast_arrays(after_kev, sites[:, ENERGY, None]))
+    kept = (energy_kev >= floor_kev) & (ring < len(_RINGS_CM))
+    places = np.stack([slab * len(_RINGS_CM) + ring] * 2)[kept], np.rint(energy_kev[kept] * PER_KEV).astype(int)
+    return sparse.coo_array((np.stack([compton, rayleigh])[kept], places), (_SLABS * len(_RINGS_CM), ENERGIES_KEV.size))
 
 
 def _energy_nodes(efficiency: Array, highest_kev: float) -> tuple[Array, Array]:
@@ -119,14 +116,16 @@ def scatter_kernel(lines: tuple[tuple[float, float], ...], window_kev: Window, c
     response *= (max(lines_kev) + 1 / PER_KEV >= ENERGIES_KEV)[:, None]
     efficiencies = response.sum(-1)
     energies_kev, shares = _energy_nodes(efficiencies.sum(0), max(lines_kev))
-    slabs = 2 * round(_REACH_CM / _DEPTH_STEP_CM)
-    depths_cm = (np.arange(slabs + 1) - slabs / 2) * _DEPTH_STEP_CM
-    places, levels, weights = _tally(lines_kev, ENERGIES_KEV[efficiencies.any(0).argmax()], depths_cm)
+    counted = np.ascontiguousarray((efficiencies[:, None] * shares).reshape(-1, ENERGIES_KEV.size).T)
+    floor_kev = ENERGIES_KEV[efficiencies.any(0).argmax()]
 
-    spectra = sparse.coo_array((weights, (places, levels)), (slabs * len(_RINGS_CM), ENERGIES_KEV.size))
-    rings = spectra @ (efficiencies[:, None] * shares).reshape(-1, ENERGIES_KEV.size).T
-    fitted = _fit(rings.reshape(slabs, len(_RINGS_CM), 2, _ENERGY_NODES).cumsum(1).transpose(0, 2, 3, 1))
-    behind = np.pad(fitted.cumsum(0), [(1, 0)] + [(0, 0)] * 3)
-
-    blur = np.einsum("e,ceg->cg", np.bincount(levels, weights, ENERGIES_KEV.size), response)
-    return Kernel(depths_cm, behind, energies_kev, blur / blur.sum(-1, keepdims=True).clip(np.finfo(float).tiny))
+    rings, spectrum = np.zeros((_SLABS, len(_RINGS_CM), 2, _ENERGY_NODES)), np.zeros(ENERGIES_KEV.size)
+    for sites in _sites(lines_kev, floor_kev):
+        sent = _tally(sites, floor_kev)
+        rings += (sent @ counted).reshape(rings.shape)
+        spectrum += sent.sum(0)
+    rings *= sum(lines_kev.values()) / (_HISTORIES * _DIRECTIONS)
+    behind = np.pad(_fit(rings.cumsum(1).transpose(0, 2, 3, 1)).cumsum(0), [(1, 0)] + [(0, 0)] * 3)
+    blur = np.einsum("e,ceg->cg", spectrum, response)
+    blur_shares = blur / blur.sum(-1, keepdims=True).clip(np.finfo(float).tiny)
+    return Kernel(centres(_SLABS + 1, _DEPTH_STEP_CM), behind, energies_kev, blur_shares)

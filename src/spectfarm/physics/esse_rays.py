@@ -14,7 +14,7 @@ from spectfarm.physics.interactions import COMPTON, energy_index
 from spectfarm.physics.isotopes import Lines
 from spectfarm.physics.materials import BONE, WATER
 from spectfarm.physics.walk import tissue_tables
-from spectfarm.simd import kernel, load, splat, store, vectors
+from spectfarm.simd import LANES, kernel, load, splat, store, vectors
 
 # Density and attenuation are sampled this many times per cell, in depth and in u.
 _SAMPLES = 2
@@ -47,9 +47,9 @@ def _bilinear(points: Array, shape: tuple[int, ...]) -> sparse.csr_array:
     return sparse.csr_array(terms, (len(points), shape[0] * shape[1]))
 
 
-def _block_means(values: Array, shrink: int) -> Array:
-    """Means over runs of `shrink` along the first axis; the last run may be shorter."""
-    return np.array([values[first : first + shrink].mean(0) for first in range(0, len(values), shrink)])
+def _centroids_cm(voxels: int, voxel_cm: float, shrink: int) -> Array:
+    """Of the cells along one axis; the last may be partly filled."""
+    return np.array([cell.mean() for cell in np.split(centres(voxels, voxel_cm), range(shrink, voxels, shrink))])
 
 
 class Rays:
@@ -59,14 +59,16 @@ class Rays:
         """`excited` is the X-ray counts per decay that unscattered photons cause in air, by their energy."""
         self._voxel_cm, self._cell_cm = acquisition.voxel_cm, shrink * acquisition.voxel_cm
         per_water, per_bone = tissue_tables().cross_sections[:, energy_index(point.energies_kev[-1]), COMPTON]
-        electrons = acquisition.water + per_bone / per_water * acquisition.bone
-        # A ray stands in for the oblique path from source to site. Where the ray is in air, that path is not.
-        crossed = np.where(electrons < _AIR, 0, electrons - 1)
-        slabs = np.stack(
-            [_block_means(part, shrink) for part in (acquisition.water, acquisition.bone, electrons, crossed)]
-        )
+        parts = []
+        for first in range(0, len(acquisition.water), shrink):
+            water, bone = (tissue[first : first + shrink] for tissue in (acquisition.water, acquisition.bone))
+            electrons = water + per_bone / per_water * bone
+            # Paths from source to site stay within the body, so the air beside it must not thin their mean density.
+            excess = np.where(electrons < _AIR, 0, electrons - 1)
+            parts.append([part.mean(0) for part in (water, bone, electrons, excess)])
+        slabs = np.stack(parts, 1)
         ny, nx = slabs.shape[2:]
-        y_cm, x_cm = (_block_means(centres(count, self._voxel_cm), shrink) for count in (ny, nx))
+        y_cm, x_cm = (_centroids_cm(count, self._voxel_cm, shrink) for count in (ny, nx))
         filled = block_sum(np.pad(slabs.any((0, 1)), [(0, -ny % shrink), (0, -nx % shrink)]), shrink, 2) > 0
         # A vacuum keeps one cell, which scatters nothing, so that no lattice is empty.
         self._filled, self._cells = np.flatnonzero(filled) if filled.any() else np.zeros(1, int), filled.size
@@ -95,12 +97,12 @@ class Rays:
         return Lattice(depths_cm, us_cm, axes, shares)
 
     def _depth_profiles(self, point: Kernel, depths: int) -> Array:
-        """The kernel as `[samples from source to site, mean density, energy]`, in lanes of (Gaussian, channel)."""
+        """The kernel as `[Gaussian, samples from source to site, mean density]`, in lanes of (channel, energy)."""
         edges_cm = np.arange(-_SAMPLES * depths, _SAMPLES * depths + 1) * self._cell_cm / _SAMPLES
-        tables = [point.between(edges_cm, (step + 1) * _DENSITY_STEP) for step in range(_DENSITY_STEPS)]
-        terms = np.stack(tables, 1).reshape(len(edges_cm) - 1, _DENSITY_STEPS, len(point.energies_kev), -1)
-        profiles = vectors(*terms.shape[:3])
-        profiles[..., : terms.shape[3]] = terms
+        profiles = vectors(len(SIGMAS_CM), len(edges_cm) - 1, _DENSITY_STEPS)
+        for step in range(_DENSITY_STEPS):
+            slabs = point.between(edges_cm, (step + 1) * _DENSITY_STEP)
+            profiles[:, :, step] = slabs.reshape(len(slabs), -1, LANES).swapaxes(0, 1)
         return profiles
 
     def _sampled(self, lattice: Lattice) -> Array:
@@ -124,18 +126,21 @@ class Rays:
         grams = [step_cm * (tissue[::-1].cumsum(0)[::-1] - tissue / 2)[:, None] for tissue in (water, bone)]
         per_water, per_bone = self._per_gram.T[..., None, None]
         transmitted = np.exp(-per_water * grams[0] - per_bone * grams[1])
-        nodes = self._profiles.shape[2]
+        nodes = LANES // 2
         transmitted[:, :nodes] *= electrons[:, None]
         by_ray, excess = _ray_means(transmitted), _ray_means(excess)
 
-        sites = np.ascontiguousarray(by_ray[:, :nodes].transpose(2, 3, 0, 1))
+        sites = vectors(width, by_ray.shape[-1], len(by_ray))
+        sites[:] = np.tile(by_ray[:, :nodes].transpose(2, 3, 0, 1), 2)
         columns = np.ascontiguousarray(np.pad(excess.cumsum(0), [(1, 0), (0, 0), (0, 0)]).transpose(1, 2, 0))
-        sums = vectors(*sites.shape[:2], depths)
-        _sum_sites(self._profiles, sites, columns, sums)
-        weights = sums[..., : 2 * len(SIGMAS_CM)].reshape(*sums.shape[:3], -1, 2)
-        unscattered = np.einsum("e,deuz->uzd", self._excited, by_ray[:, nodes:])
-        weights[..., 0, 1] += unscattered.reshape(width, -1, depths, _SAMPLES).mean(-1)
-        return weights.transpose(2, 3, 4, 1, 0)
+        sums = vectors(len(SIGMAS_CM), *sites.shape[:2], depths)
+        for sigma, profiles, total in zip(SIGMAS_CM / self._cell_cm, self._profiles, sums, strict=True):
+            # The paths to a site fill a cone whose base is the Gaussian, so on average they stray half as far.
+            _sum_sites(profiles, sites, gaussian_filter(columns, (sigma / 2, sigma / 2, 0), mode="nearest"), total)
+        weights = np.einsum("guzdce->dgczu", sums.reshape(*sums.shape[:-1], 2, nodes))
+        unscattered = np.einsum("e,deuz->dzu", self._excited, by_ray[:, nodes:])
+        weights[:, 0, 1] += unscattered.reshape(depths, _SAMPLES, -1, width).mean(1)
+        return np.asarray(weights)
 
 
 def _ray_means(samples: Array) -> Array:
@@ -145,23 +150,21 @@ def _ray_means(samples: Array) -> Array:
 
 @kernel
 def _sum_sites(profiles: Array, sites: Array, columns: Array, weights: Array) -> None:
-    """`weights[u, z, source] = sum over site and energy of profiles[site - source, density] sites[u, z, site]`.
+    """`weights[u, z, source] = sum over site of profiles[site - source, density] sites[u, z, site]`.
 
     `columns[u, z, edge]` is the running sum of the excess density, which gives the mean between source and site.
     """
-    width, rows, count, energies = sites.shape
+    width, rows, count, _ = sites.shape
     sources, middle = weights.shape[2], len(profiles) // 2
     for u in range(width):
         for z in range(rows):
+            column, ray = columns[u, z], u * rows + z
+            tissue = np.flatnonzero(sites[u, z, :, LANES - 1])
             for source in range(sources):
                 edge, total = _SAMPLES * source + _SAMPLES // 2, splat(0)
-                for site in range(count):
-                    if sites[u, z, site, energies - 1] > 0:
-                        between = (columns[u, z, site] + columns[u, z, site + 1]) / 2 - columns[u, z, edge]
-                        density = 1 + between / (site + 0.5 - edge)
-                        step = min(max(int(density * (1 / _DENSITY_STEP) - 0.5), 0), _DENSITY_STEPS - 1)
-                        at, sent = ((middle + site - edge) * _DENSITY_STEPS + step) * energies, splat(0)
-                        for energy in range(energies):
-                            sent += load(profiles, at + energy) * splat(sites[u, z, site, energy])
-                        total += sent
-                store(weights, (u * rows + z) * sources + source, total)
+                for site in tissue:
+                    density = 1 + ((column[site] + column[site + 1]) / 2 - column[edge]) / (site + 0.5 - edge)
+                    step = min(max(int(density * (1 / _DENSITY_STEP) - 0.5), 0), _DENSITY_STEPS - 1)
+                    profile = load(profiles, (middle + site - edge) * _DENSITY_STEPS + step)
+                    total += profile * load(sites, ray * count + site)
+                store(weights, ray * sources + source, total)

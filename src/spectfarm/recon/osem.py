@@ -138,7 +138,10 @@ class _PackedScatter:
             (np.ones(len(cubes)), (cubes, np.ravel_multi_index(fine, projector.volume_shape))),
             (np.prod(self._shape), np.prod(projector.volume_shape)),
         )
-        self._readout = pack_readout(sums, projector.volume_shape[0], projector.support)
+        readout = pack_readout(sums, projector.volume_shape[0], projector.support)
+        # Summing the whole estimate is bound by memory, which is fastest when read in order.
+        in_order = np.lexsort((readout.voxel, fine[0]))
+        self._readout = readout._replace(sample=readout.sample[in_order], voxel=readout.voxel[in_order])
 
     def add(self, block: Block, views: Array, expected: Array) -> None:
         estimate = vectors(*self._shape)

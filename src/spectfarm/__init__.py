@@ -1,1 +1,22 @@
-"""spectfarm."""
+"""A simulation farm for task-based image quality in cardiac SPECT.
+
+Everything is imported on first use, so that a science package such as `spectfarm.recon` loads neither Dask nor Zarr.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spectfarm.farm.running import resume, run
+    from spectfarm.results.results import open
+
+__version__ = "0.1.0"
+__all__ = ["__version__", "open", "resume", "run"]
+
+_HOMES = {"run": "farm.running", "resume": "farm.running", "open": "results.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spectfarm' has no attribute {name!r}")
+    return getattr(import_module(f"spectfarm.{_HOMES[name]}"), name)

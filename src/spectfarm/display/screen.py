@@ -1,12 +1,35 @@
-"""Cropping, zooming and grey levels."""
+"""From a slab to the picture on the screen: filter, crop, zoom and grey levels."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from spectfarm.display.filters import butterworth
 from spectfarm.geometry import Array, centres
 
 WHITE = 255
+
+
+class Screen(NamedTuple):
+    """`butterworth` is (cutoff, order, root) or None; white is the maximum of the `heart` or `image`, or `none`."""
+
+    butterworth: tuple[float, float, bool] | None
+    crop: int
+    zoom: int
+    window: str
+
+    def show(self, slabs: Array, heart_radius: float) -> Array:
+        """`[..., slice, row, column]` to `[..., row, column]`. The heart is a central disc, its radius in pixels."""
+        images = butterworth(slabs, *self.butterworth) if self.butterworth else slabs[..., slabs.shape[-3] // 2, :, :]
+        zoomed = crop_and_zoom(images, self.crop, self.zoom)
+        if self.window == "none":
+            return zoomed
+        down, across = (abs(centres(size)) for size in images.shape[-2:])
+        counted = np.maximum.outer(down, across) < self.crop / 2
+        if self.window == "heart":
+            counted &= np.hypot.outer(down, across) <= max(heart_radius, 1)
+        return window(zoomed, images[..., counted].max(-1))
 
 
 def crop_and_zoom(images: Array, crop: int, zoom: int) -> Array:

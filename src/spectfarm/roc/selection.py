@@ -26,3 +26,33 @@ def tied_with_best(values: Array, influence: Array, df: float) -> Array:
         lead = values[rivals, None] - values[standing]
         tied[standing] = ~(lead > critical * np.sqrt(np.maximum(variance, 0))).any(0)
     return tied
+
+
+def cross_validated(values: Array, influence: Array, tested: float) -> tuple[float, Array]:
+    """The figure of the best of several treatments, and its influence, free of the optimism of choosing it.
+
+    Each group is scored under the treatment that is best without that group. With G tested groups, a treatment's
+    figure without a group is `value - influence / sqrt(G (G - 1)) * G`, and the group's own is its pseudovalue.
+    """
+    without = values[:, None] - influence * np.sqrt(tested / (tested - 1))
+    choice, groups = without.argmax(0), np.arange(influence.shape[1])
+    counted = influence.any(0) if influence.any() else groups >= 0
+    pseudovalues = values[choice] + influence[choice, groups] * np.sqrt(tested * (tested - 1))
+    return float(pseudovalues[counted].mean()), influence[choice, groups]
+
+
+def peak(places: Array, values: Array, influence: Array, df: float) -> tuple[float, float, float]:
+    """Where a parabola fitted to three or more paired figures is highest within their range, with a 95% interval.
+
+    The interval spans every place that could be the maximum: inside the range the fitted slope there does not
+    differ significantly from zero (Fieller's method), and at an end it does not point significantly inwards.
+    """
+    grid = np.linspace(places.min(), places.max(), 2001)
+    fit = np.linalg.pinv(np.vander(places - places.mean(), 3))
+    centred = grid - places.mean()
+    slopes = 2 * centred[:, None] * fit[0] + fit[1]
+    slope, margin = slopes @ values, quantile(df) * np.linalg.norm(slopes @ influence, axis=1)
+    best = int(np.argmax(np.vander(centred, 3) @ fit @ values))
+    possible = abs(slope) <= margin
+    possible[0], possible[-1], possible[best] = slope[0] <= margin[0], slope[-1] >= -margin[-1], True
+    return float(grid[best]), float(grid[possible].min()), float(grid[possible].max())

@@ -1,0 +1,47 @@
+"""The command line: parse, call, print. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import spectfarm
+from spectfarm.cli import analysis, studies
+from spectfarm.errors import InputError, SpectfarmError
+
+app = typer.Typer(
+    help="A simulation farm for task-based image quality in cardiac SPECT.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (*studies.COMMANDS, *analysis.COMMANDS):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"spectfarm {spectfarm.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input and 1 for anything else that failed."""
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    try:
+        app(prog_name="spectfarm")
+    except (SpectfarmError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

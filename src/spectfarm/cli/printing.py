@@ -1,0 +1,127 @@
+"""Tables, plans and status on standard output."""
+
+import json
+import sys
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from spectfarm.cli.options import RecordFormat, TableFormat
+from spectfarm.results.text import answer, cell_text, csv_text, figure_text, records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from spectfarm.results.results import Results
+
+_LISTED = 40
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:,.1f} GB"
+
+
+def print_grid(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Aligned columns that are never cut or wrapped. A dotted heading takes a line for each part."""
+    head = list(zip_longest(*(heading.split(".")[::-1] for heading in headings), fillvalue=""))[::-1]
+    lines = [*head, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(len(head), ["-" * width for width in widths])
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(table: "pd.DataFrame", format: TableFormat) -> None:
+    if format == TableFormat.csv:
+        sys.stdout.write(csv_text(table))
+    elif format == TableFormat.json:
+        _print_json(records(table))
+    else:
+        rows = [[cell_text(cell, 4) for cell in row.values()] for row in records(table)]
+        print_grid(list(table.columns), rows)
+
+
+def print_tables(tables: dict[str, "pd.DataFrame"], format: RecordFormat) -> None:
+    if format == RecordFormat.json:
+        _print_json({name: records(table) for name, table in tables.items()})
+        return
+    for name, table in tables.items():
+        print(name.capitalize())
+        print_table(table, TableFormat.table)
+        print()
+
+
+def print_results(
+    results: "Results", where: dict[str, Any] | None, format: TableFormat, by: str | None = None, every: bool = False
+) -> None:
+    """As text: a row for each treatment and a column for each metric, then the answer."""
+    table = results.table(where, by=by)
+    if format != TableFormat.table:
+        print_table(table, format)
+        return
+    catalogue = results.catalogue
+    count, keys = len(catalogue.metrics), [*catalogue.columns, *([by] if by else [])]
+    leading = table.iloc[::count]
+    total = len(leading)
+    if not by:
+        leading = leading.assign(contest=catalogue.contests[leading["treatment"]])
+        if total > _LISTED and not every:
+            order = leading.groupby("contest")["value"].rank(ascending=False, method="first")
+            leading = leading.loc[order.nsmallest(_LISTED).index]
+        leading = leading.sort_values(["contest", "treatment"])
+    figures = table[["value", "low", "high"]].to_numpy()
+    rows = [
+        [
+            row["treatment"],
+            *(cell_text(row[key]) for key in keys),
+            *(figure_text(*figure) for figure in figures[start : start + count]),
+            "best" if row.get("best") else "tied" if row.get("tied") else "",
+        ]
+        for start, row in zip(leading.index, records(leading), strict=True)
+    ]
+    print(f"{results.study['name']}: each figure with its 95% interval\n")
+    print_grid(["#", *keys, *catalogue.metrics, ""], rows)
+    if len(rows) < total:
+        print(f"\nThese are the {len(rows)} best of {total}. `spectfarm results --all` lists the rest.")
+    if not by and not where and total > 1:
+        print("", *answer(results), sep="\n")
+
+
+def print_plan(plan: dict[str, Any], format: RecordFormat) -> None:
+    if format == RecordFormat.json:
+        _print_json(plan)
+        return
+    print(f"{plan['name']}: {plan['treatments']:,} treatments, {plan['cases']:,} cases\n")
+    rows = [
+        [stage, f"{counts['total']:,}", f"{counts['reused']:,}", duration(counts["core_seconds"])]
+        for stage, counts in plan["stages"].items()
+    ]
+    print_grid(["stage", "tasks", "reused", "on one core"], rows)
+    print(
+        f"\nTime    about {duration(plan['seconds'])} on {plan['workers']} workers; {plan['core_hours']:,.2f} core-hours"
+    )
+    print(f"Memory  {_size(plan['worker_bytes'])} a worker")
+    print(f"Disk    {_size(plan['disk_bytes'])} more, in {plan['files']:,} files")
+
+
+def print_status(status: dict[str, Any], format: RecordFormat) -> None:
+    if format == RecordFormat.json:
+        _print_json(status)
+        return
+    left = "" if status["seconds_left"] is None else f", about {duration(status['seconds_left'])} left"
+    print(f"{status['name']}: {status['state']}{left}. {status['message']}".strip(), end="\n\n")
+    rows = [
+        [stage, *(counts[name] for name in ("done", "total", "computed"))] for stage, counts in status["stages"].items()
+    ]
+    print_grid(["stage", "done", "total", "computed by the latest run"], rows)
+    for failure in status["failures"]:
+        print(f"\n{failure['task']}: {failure['message']}")

@@ -1,0 +1,56 @@
+"""A run's progress on standard error: bars on a terminal, and a line now and then in a log."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+
+from spectfarm.cli.printing import duration
+from spectfarm.store.status import Status
+
+_LOG_S = 15.0
+
+
+class ProgressView:
+    def __init__(self) -> None:
+        self.started = False
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = (
+            TextColumn("{task.description:12}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[note]}"),
+        )
+        self._bars = Progress(*columns, console=self._console, auto_refresh=False, redirect_stdout=False)
+        self._rows: dict[str, TaskID] = {}
+        self._logged, self._message = 0.0, ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._rows:
+            self._bars.stop()
+
+    def update(self, status: Status) -> None:
+        self.started = True
+        stages, running = status["stages"], status["state"] == "running"
+        if running and status["message"] and status["message"] != self._message:
+            self._console.print(status["message"])
+        self._message = status["message"]
+        note = f"{status['state']} after {duration(status['updated'] - status['started'])}"
+        if running:
+            note = "starting" if status["seconds_left"] is None else f"about {duration(status['seconds_left'])} left"
+        if self._console.is_terminal:
+            self._bars.start()
+            total = {name: sum(counts[name] for counts in stages.values()) for name in ("done", "total")}
+            for stage, counts in (stages | {"all tasks": total}).items():
+                if stage not in self._rows:
+                    self._rows[stage] = self._bars.add_task(stage, total=counts["total"], note="")
+                self._bars.update(self._rows[stage], completed=counts["done"], note=note if counts is total else "")
+            self._bars.refresh()
+        elif not running or time.time() - self._logged >= _LOG_S:
+            self._logged = time.time()
+            done = ", ".join(f"{stage} {counts['done']}/{counts['total']}" for stage, counts in stages.items())
+            self._console.print(f"{done}; {note}")

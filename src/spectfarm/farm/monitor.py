@@ -1,0 +1,129 @@
+"""The coordinator's view of a run: counts, time left, workers and failures."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from spectfarm.errors import RunError
+from spectfarm.farm.clusters import Venue
+from spectfarm.farm.plan import Plan, Task
+from spectfarm.store.lease import Lease
+from spectfarm.store.status import Status, write_snapshot
+from spectfarm.study.design import BATCH
+
+_SNAPSHOT_S = 1.0
+_WORKERS_S = 3.0
+_HISTORY = 400
+_LISTED = 200
+
+#: Called with each new snapshot.
+Watcher = Callable[[Status], None]
+
+
+class Monitor:
+    def __init__(self, plan: Plan, lease: Lease, watch: Watcher | None) -> None:
+        self._plan, self._lease, self._watch = plan, lease, watch
+        self._tally = plan.tally()
+        self.venue: Venue | None = None
+        self.failures: dict[str, tuple[Task, str]] = {}
+        self._started = self._staffed = time.time()
+        self._work_began: float | None = None
+        self._published = self._polled = self._seconds_done = 0.0
+        self._workers: list[dict[str, Any]] = []
+        self._history: list[tuple[float, int, int]] = []
+        self._message = ""
+
+    def succeeded(self, task: Task) -> None:
+        self._tally.add(task.job.stage, task.unit)
+        self._tally.stages[task.job.stage]["computed"] += 1
+        self._seconds_done += task.job.cost.seconds
+        self.failures.pop(task.name, None)
+
+    def failed(self, task: Task, message: str) -> None:
+        self.failures[task.name] = (task, message)
+
+    def recount(self, plan: Plan) -> None:
+        """Take the counts from the records, which may hold work whose worker was lost before it could report."""
+        earlier, self._tally = self._tally.stages, plan.tally()
+        for stage, counts in self._tally.stages.items():
+            counts["computed"] = earlier[stage]["computed"] + counts["done"] - earlier[stage]["done"]
+        for name, (task, _) in list(self.failures.items()):
+            if all(plan.store.is_done(product.path, task.unit) for product in task.products):
+                del self.failures[name]
+
+    def tick(self) -> int:
+        """Publish a snapshot if one is due, end the run if it cannot go on, and return the cluster's thread count."""
+        now = time.time()
+        self._lease.check()
+        if self.venue and now - self._polled >= _WORKERS_S:
+            self._poll(self.venue, now)
+        if now - self._published >= _SNAPSHOT_S:
+            self.publish("running")
+        return sum(worker["threads"] for worker in self._workers)
+
+    def _poll(self, venue: Venue, now: float) -> None:
+        try:
+            if venue.client.status != "running":
+                raise OSError
+            workers = venue.client.sync(venue.client.scheduler.identity, callback_timeout=30)["workers"]
+        except (OSError, TimeoutError):
+            raise RunError("The connection to the Dask scheduler is lost.") from None
+        self._workers = [
+            {
+                "address": address,
+                "threads": worker["nthreads"],
+                "memory_bytes": worker["metrics"].get("memory", 0),
+                "memory_limit_bytes": worker["memory_limit"],
+            }
+            for address, worker in workers.items()
+        ]
+        if workers or not self._polled:
+            self._staffed = now
+        self._polled = now
+        self._work_began = self._work_began or (now if workers else None)
+        self._message = "" if workers else "No worker is connected; waiting for one."
+        if now - self._staffed > venue.patience_s:
+            raise RunError(f"No worker has been connected for {venue.patience_s:g} s.")
+
+    def _seconds_left(self, now: float) -> float | None:
+        """The plan's estimate, giving way to the measured pace as work is done."""
+        threads = sum(worker["threads"] for worker in self._workers)
+        if not threads or self._work_began is None:
+            return None
+        prior = min(30.0 * threads, self._plan.core_seconds / 4)
+        pace = (now - self._work_began + prior / threads) / (self._seconds_done + prior)
+        return max(self._plan.core_seconds - self._seconds_done, 0) * pace
+
+    def publish(self, state: str, message: str = "") -> None:
+        now = self._published = time.time()
+        stages = self._tally.stages
+        if len(self._history) >= _HISTORY:
+            del self._history[1::2]
+        if not self._history or now - self._history[-1][0] >= (now - self._started) / _HISTORY or state != "running":
+            tasks = sum(counts["computed"] for counts in stages.values())
+            self._history.append((now, tasks, stages["images"]["computed"] * BATCH))
+        snapshot = {
+            "name": self._plan.study.document.name,
+            "state": state,
+            "message": message or (self._message if state == "running" else ""),
+            "stages": stages,
+            "anatomies": self._tally.anatomies,
+            "started": self._started,
+            "updated": now,
+            "seconds_left": self._seconds_left(now) if state == "running" else None,
+            "workers": self._workers[:_LISTED],
+            "failures": [
+                {"stage": task.job.stage, "task": task.name, "unit": task.unit, "message": reason}
+                for task, reason in islice(self.failures.values(), _LISTED)
+            ],
+            "history": self._history,
+            "dask_dashboard": self.venue.dashboard if self.venue else None,
+            "ranking": self._plan.study.ranking.path,
+        }
+        with suppress(OSError, RunError):  # Nothing depends on the snapshot, and the lease notices a lasting fault.
+            self._lease.check()
+            write_snapshot(self._plan.store, snapshot)
+        if self._watch:
+            self._watch(snapshot)

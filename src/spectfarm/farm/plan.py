@@ -1,0 +1,174 @@
+"""What a study still needs, and what that will cost."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+from spectfarm.errors import InputError
+from spectfarm.store.status import Tally
+from spectfarm.store.store import Store
+from spectfarm.study import ANATOMY_STAGES, STAGES
+from spectfarm.study.stages.product import Cost, Product, Unit
+from spectfarm.study.study import Job, Study
+
+#: What a worker holds before any task: Python, the libraries and the compiled kernels.
+WORKER_BYTES = 4.5e8
+_MACHINE_BYTES = 0.9 * MEMORY_LIMIT
+_START_S = 5.0
+_BLOCK_BYTES = 4096
+# Jobs take turns after this many batches: often enough for provisional figures, seldom enough to keep a projector.
+_TURN = 16
+
+
+class Task(NamedTuple):
+    """One unit of the products of a job that lack it."""
+
+    job: "PendingJob"
+    unit: Unit
+    products: tuple[Product, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.job.products[0].path}/{'.'.join(map(str, self.unit))}"
+
+
+@dataclass(eq=False)
+class PendingJob:
+    stage: str
+    grid: Unit
+    products: list[Product]
+    done: list[set[Unit]]
+
+    @classmethod
+    def of(cls, job: Job, store: Store) -> "PendingJob":
+        done = [store.finished([made.path], job.grid) if store.exists else set() for made in job.products]
+        return cls(job.stage, job.grid, job.products, done)
+
+    @cached_property
+    def finished(self) -> set[Unit]:
+        return set.intersection(*self.done)
+
+    @property
+    def missing(self) -> int:
+        return math.prod(self.grid) - len(self.finished)
+
+    @cached_property
+    def cost(self) -> Cost:
+        """Of one task."""
+        lacking = [
+            made for made, done in zip(self.products, self.done, strict=True) if len(done) < math.prod(self.grid)
+        ]
+        return lacking[0].cost(lacking) if lacking else Cost(0, 0)
+
+    def storage(self) -> tuple[float, int]:
+        """The bytes and files still to be written."""
+        size = files = 0
+        for made, done in zip(self.products, self.done, strict=True):
+            units, layouts = math.prod(self.grid) - len(done), made.layouts().values()
+            overhead = 0 if done else 3 + 2 * len(layouts)
+            blocks = 1 + sum(math.ceil(layout.bytes * layout.packing / _BLOCK_BYTES) for layout in layouts)
+            size += (units * blocks + overhead) * _BLOCK_BYTES
+            files += units * (1 + len(layouts)) + overhead
+        return size, files
+
+    def tasks(self, *ranges: range) -> Iterator[Task]:
+        """Those whose leading indices lie in these ranges."""
+        axes = [range(size) for size in self.grid]
+        axes[: len(ranges)] = [axis[part.start : part.stop] for axis, part in zip(axes, ranges, strict=False)]
+        for unit in product(*axes):
+            if unit not in self.finished:
+                yield Task(
+                    self,
+                    unit,
+                    tuple(made for made, done in zip(self.products, self.done, strict=True) if unit not in done),
+                )
+
+
+class Plan:
+    def __init__(self, study: Study, store: Store) -> None:
+        self.study, self.store = study, store
+        self.jobs = [PendingJob.of(job, store) for job in study.jobs]
+        self.pending = [job for job in self.jobs if job.missing]
+        self.tasks = sum(job.missing for job in self.pending)
+        self.core_seconds = sum(job.missing * job.cost.seconds for job in self.pending)
+        self.worker_bytes = WORKER_BYTES + max((job.cost.bytes for job in self.pending), default=0)
+        storage = [job.storage() for job in self.pending]
+        self.disk_bytes, self.files = sum(size for size, _ in storage), sum(files for _, files in storage)
+
+    def tally(self) -> Tally:
+        return Tally((job.stage, job.grid, job.finished) for job in self.jobs)
+
+    def phases(self) -> Iterator[Iterator[Task]]:
+        """Every task comes after those that it reads, and each phase needs all of the one before."""
+        yield self._by_anatomy()
+        for stage in STAGES[len(ANATOMY_STAGES) :]:
+            yield (task for job in self.pending if job.stage == stage for task in job.tasks())
+
+    def _by_anatomy(self) -> Iterator[Task]:
+        early, batched = ([job for job in self.pending if job.stage in part] for part in (STAGES[:2], STAGES[2:4]))
+        for index in range(max((job.grid[0] for job in early + batched), default=0)):
+            anatomy = range(index, index + 1)
+            for job in early:
+                yield from job.tasks(anatomy)
+            for first in range(0, max((job.grid[1] for job in batched), default=0), _TURN):
+                for job in batched:
+                    yield from job.tasks(anatomy, range(first, first + _TURN))
+
+    def summary(self, workers: int | None = None) -> dict[str, Any]:
+        designs = {treatment.design for treatment in self.study.treatments}
+        return {
+            "name": self.study.document.name,
+            "treatments": len(self.study.treatments),
+            "anatomies": max(design.anatomies for design in designs),
+            "cases": max(design.anatomies * design.cases_per_anatomy for design in designs),
+            "stages": {
+                stage: {
+                    "total": counts["total"],
+                    "reused": counts["done"],
+                    "core_seconds": sum(job.missing * job.cost.seconds for job in self.pending if job.stage == stage),
+                }
+                for stage, counts in self.tally().stages.items()
+            },
+            "tasks": self.tasks,
+            "workers": (count := self.local_workers(workers)),
+            "seconds": self.core_seconds / min(count, CPU_COUNT) + _START_S * bool(self.tasks),
+            "core_hours": self.core_seconds / 3600,
+            "worker_bytes": self.worker_bytes,
+            "disk_bytes": self.disk_bytes,
+            "files": self.files,
+        }
+
+    def local_workers(self, asked: int | None) -> int:
+        """By default one a core, or as many as there are tasks or as fit in memory."""
+        if asked is not None and not 1 <= asked <= 4 * CPU_COUNT:
+            raise InputError(
+                f"--workers {asked} does not suit a machine of {CPU_COUNT} cores. Use 1 to {4 * CPU_COUNT}."
+            )
+        return asked or max(min(CPU_COUNT, self.tasks, int(_MACHINE_BYTES // self.worker_bytes)), 1)
+
+    def check_machine(self, asked: int | None) -> None:
+        workers = self.local_workers(asked)
+        where = f"this machine gives each of {workers} workers" if workers > 1 else "this machine has"
+        self.check_memory(_MACHINE_BYTES / workers, where)
+
+    def check_disk(self) -> None:
+        if self.disk_bytes > (free := self.store.folder.free_bytes()):
+            raise InputError(
+                f"{self.study.document.source} needs {self.disk_bytes / 1e9:,.1f} GB more in {self.store.name}, but "
+                f"{free / 1e9:,.1f} GB is free. Use fewer population.realizations or reconstruction.iterations, "
+                "or a --store on a larger disk."
+            )
+
+    def check_memory(self, available_bytes: float, where: str) -> None:
+        if self.pending and self.worker_bytes > available_bytes:
+            raise InputError(
+                f"{self.study.document.source} needs {self.worker_bytes / 1e9:,.1f} GB for each running task, but "
+                f"{where} {available_bytes / 1e9:,.1f} GB. Use fewer workers or threads, fewer acquisition.views or "
+                "acquisition.rows, a larger acquisition.bin_cm, or a lower transport.oversampling."
+            )

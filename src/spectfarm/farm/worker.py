@@ -1,0 +1,94 @@
+"""What runs on a worker. Bulk data moves through the store, so a task returns nothing."""
+
+import hashlib
+import pickle
+import platform
+import time
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import spectfarm
+from spectfarm.errors import StoreError
+from spectfarm.store.store import Store, Unit
+
+if TYPE_CHECKING:
+    from spectfarm.store.arrays import Arrays
+
+_LIBRARIES = ("numpy", "scipy", "numba", "xraylib", "zarr", "dask")
+
+
+class Assignment(NamedTuple):
+    """The run that a task belongs to. `lease` is a file that only this run's store holds."""
+
+    location: str
+    lease: str
+    release: str
+    run: str
+
+
+@cache
+def release() -> str:
+    """The version and a digest of the code, since two checkouts can share a version."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(spectfarm.__file__).parent.rglob("*.py")))
+    return f"{spectfarm.__version__}+{hashlib.sha256(sources).hexdigest()[:8]}"
+
+
+@cache
+def versions() -> dict[str, str]:
+    own = {"spectfarm": release(), "python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def problem(assignment: Assignment) -> str | None:
+    """Why this worker cannot take part, if it cannot."""
+    if release() != assignment.release:
+        return f"has spectfarm {release()}, but this run has {assignment.release}. Install the same one everywhere"
+    if not Store(assignment.location).folder.exists(assignment.lease):
+        return f"cannot see this run's store at {assignment.location}. Put it where every worker has the same path"
+    return None
+
+
+@lru_cache(2)
+def _arrays(assignment: Assignment) -> "Arrays":
+    from spectfarm.store.arrays import Arrays
+
+    if reason := problem(assignment):
+        raise StoreError(f"The worker on {platform.node()} {reason}.")
+    return Arrays(Store(assignment.location))
+
+
+@lru_cache(64)
+def _family(payload: bytes) -> Any:
+    return pickle.loads(payload)
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def execute(assignment: Assignment, payload: bytes, unit: Unit, *_after: None) -> None:
+    """Compute and store one unit of a pickled family of products.
+
+    Dask runs a task again when the worker that held its empty result is lost, so finished work is skipped here.
+    """
+    from llvmlite.binding import get_host_cpu_name
+
+    arrays = _arrays(assignment)
+    family = [product for product in _family(payload) if not arrays.store.is_done(product.path, unit)]
+    if not family:
+        return
+    _thread_pools().limit(limits=1)  # A threaded BLAS sums in an order that depends on the machine.
+    started = time.perf_counter()
+    results = list(family[0].compute(family, unit, arrays))
+    note = {
+        "run": assignment.run,
+        "seconds": (time.perf_counter() - started) / len(family),
+        "processor": get_host_cpu_name(),
+        "versions": versions(),
+    }
+    arrays.write(unit, [(product.path, result) for product, result in zip(family, results, strict=True)], note)

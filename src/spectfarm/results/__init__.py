@@ -1,0 +1,1 @@
+"""What users get back from a store: tables, comparisons, power, and labelled arrays."""

@@ -1,0 +1,108 @@
+"""A store's treatments, and finding one by its settings."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spectfarm.errors import InputError
+from spectfarm.results.text import cell_text
+from spectfarm.store.store import Store
+from spectfarm.study.design import Design
+from spectfarm.study.wording import shown, suggestion
+
+#: A treatment's number, or swept keys with their values. None means every treatment.
+Where = int | Mapping[str, Any] | None
+
+
+class Catalogue:
+    """`treatments` has a row for each treatment and a column for each swept key."""
+
+    def __init__(self, store: Store) -> None:
+        self.description = store.description()
+        self.manifest = manifest = self.description["manifest"]
+        self.columns: list[str] = manifest["columns"]
+        self.conditions: list[str] = manifest["conditions"]
+        self.metrics: list[str] = manifest["metrics"]
+        self.contests = np.array([row["contest"] for row in manifest["treatments"]])
+        cells = zip(*(row["cells"] for row in manifest["treatments"]), strict=True)
+        self.treatments = pd.DataFrame(
+            {
+                name: pd.Series(values, dtype=object if None in values else None)
+                for name, values in zip(self.columns, cells, strict=True)
+            },
+            pd.RangeIndex(len(self.contests), name="treatment"),
+        )
+
+    def _entry(self, table: str, treatment: int) -> Any:
+        return self.manifest[f"{table}s"][self.manifest["treatments"][treatment][table]]
+
+    def design(self, treatment: int) -> Design:
+        stored = self._entry("design", treatment)
+        return Design(**stored | {"classes": tuple(stored["classes"])})
+
+    def reading(self, treatment: int) -> dict[str, Any]:
+        """The fields of `observers.Reading`."""
+        return self._entry("reading", treatment)
+
+    def cohort(self, treatment: int) -> str:
+        return self._entry("cohort", treatment)
+
+    def lineage(self, treatment: int) -> list[dict[str, Any]]:
+        """For each image that the observer reads: the paths of its features, images, projections and anatomy."""
+        return [self.manifest["features"][index] for index in self.manifest["treatments"][treatment]["features"]]
+
+    def metric(self, name: str | None) -> int:
+        """A metric's place; by default that of the one that ranks treatments."""
+        if name is not None and name not in self.metrics:
+            raise InputError(f"This study has no metric {name}. Use one of {', '.join(self.metrics)}.")
+        return 0 if name is None else self.metrics.index(name)
+
+    def matching(self, key: str) -> list[str]:
+        """The column of a swept key, or its two columns if it is set by image."""
+        if found := [
+            column for column in self.columns if key in (column, column.removesuffix(".stress").removesuffix(".rest"))
+        ]:
+            return found
+        remedy = suggestion(key, self.columns) if self.columns else "This study sweeps nothing."
+        raise InputError(f"{key} is not swept in this study. {remedy}")
+
+    def select(self, where: Where) -> list[int]:
+        table = self.treatments
+        if isinstance(where, int | np.integer):
+            if not 0 <= where < len(table):
+                raise InputError(f"There is no treatment {where}. Use 0 to {len(table) - 1}.")
+            return [int(where)]
+        for key, value in (where or {}).items():
+            for column in self.matching(key):
+                wanted = value.get(column.rpartition(".")[2], value) if isinstance(value, Mapping) else value
+                choices = table[column].drop_duplicates().tolist()
+                table = table[table[column].isin([cell for cell in choices if _same(cell, wanted)])]
+                if not len(table):
+                    raise InputError(f"No such treatment has {column} = {shown(wanted)}. Use one of {shown(choices)}.")
+        return table.index.tolist()
+
+    def one(self, where: Where) -> int:
+        found = self.select(where)
+        if len(found) > 1:
+            open_keys = [column for column in self.columns if self.treatments[column][found].nunique(dropna=False) > 1]
+            raise InputError(f"{len(found)} treatments match. Name one by also giving {', '.join(open_keys)}.")
+        return found[0]
+
+    def label(self, treatment: int, columns: list[str] | None = None) -> str:
+        row = dict(zip(self.columns, self.manifest["treatments"][treatment]["cells"], strict=True))
+        return ", ".join(
+            f"{key} = {cell_text(row[key])}"
+            for key in (self.columns if columns is None else columns)
+            if row[key] is not None
+        )
+
+
+def _same(cell: Any, wanted: Any) -> bool:
+    if isinstance(cell, str) and isinstance(wanted, str):
+        return cell.lower() == wanted.lower()
+    if isinstance(cell, str) and cell.startswith(("[", "{")):
+        return json.loads(cell) == (list(wanted) if isinstance(wanted, tuple) else wanted)
+    return cell == wanted

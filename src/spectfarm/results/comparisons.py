@@ -1,0 +1,130 @@
+"""Paired comparisons: of two treatments, of tuned systems, and along a swept number."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spectfarm.errors import InputError
+from spectfarm.roc import Estimate, difference, tied_with_best
+from spectfarm.roc.estimate import plain_estimate, share_estimate
+from spectfarm.roc.selection import cross_validated, peak
+
+if TYPE_CHECKING:
+    from spectfarm.results.results import Results
+
+_TUNED = ("reconstruction.subsets", "reconstruction.iterations", "display.cutoff")
+
+
+def stored_estimate(results: "Results", treatment: int, metric: int) -> Estimate:
+    figures = {name: float(values[treatment, metric]) for name, values in results.estimates.items()}
+    return Estimate(**figures, influence=results.influence[treatment, metric])
+
+
+def require_paired(results: "Results", first: int, second: int) -> None:
+    if results.catalogue.design(first)[:2] != results.catalogue.design(second)[:2]:
+        raise InputError("These treatments differ in their anatomies or realizations. Compare two that share them.")
+
+
+def paired_table(results: "Results", first: int, second: int) -> pd.DataFrame:
+    require_paired(results, first, second)
+    rows = []
+    for place, metric in enumerate(results.catalogue.metrics):
+        a, b = stored_estimate(results, first, place), stored_estimate(results, second, place)
+        change = difference(a, b)
+        rows.append((metric, a.value, b.value, change.value, change.low, change.high, change.se, change.p))
+    return pd.DataFrame(rows, columns=["metric", "first", "second", "difference", "low", "high", "se", "p"])
+
+
+class _System(NamedTuple):
+    favourite: int  # the treatment that is best on all groups
+    estimate: Estimate
+
+
+def _systems(
+    results: "Results", chosen: list[int], tune: Sequence[str] | None, metric: int, fixed: Sequence[str] = ()
+) -> tuple[list[str], list[_System]]:
+    """The tuned columns, and each combination of the others."""
+    catalogue = results.catalogue
+    if tune is None:
+        tuned = [column for column in catalogue.columns if column.startswith(_TUNED) and column not in fixed]
+    else:
+        tuned = [column for key in ([tune] if isinstance(tune, str) else tune) for column in catalogue.matching(key)]
+    for column in tuned:
+        if column in fixed or (column in catalogue.conditions and not column.startswith("observer.channel")):
+            raise InputError(f"{column} sets what is being compared, so it cannot be tuned. Leave it out of --tune.")
+    systems = []
+    for members in _grouped(catalogue.treatments.iloc[chosen].drop(columns=tuned)):
+        values, influence = results.estimates["value"][members, metric], results.influence[members, metric]
+        groups = catalogue.design(members[0]).group_count
+        value, terms = cross_validated(values, influence[:, :groups], results.estimates["df"][members[0], metric] + 1)
+        df = results.estimates["df"][members[0], metric]
+        if catalogue.metrics[metric] == "d_a":
+            estimate = plain_estimate(value, terms, df)
+        else:
+            estimate = share_estimate(float(np.clip(value, 0, 1)), terms, df, int(df + 1))
+        systems.append(_System(members[values.argmax()], estimate))
+    return tuned, systems
+
+
+def _grouped(table: pd.DataFrame) -> list[list[int]]:
+    """The index of each set of equal rows."""
+    groups: dict[tuple, list[int]] = {}
+    for index, *cells in table.itertuples():
+        groups.setdefault(tuple(cells), []).append(index)
+    return list(groups.values())
+
+
+def systems_table(
+    results: "Results", chosen: list[int], tune: Sequence[str] | None, metric: str | None
+) -> pd.DataFrame:
+    """The tuned columns show the setting that is best on all groups; `gap` is the paired difference from the best."""
+    catalogue, place = results.catalogue, results.catalogue.metric(metric)
+    tuned, systems = _systems(results, chosen, tune, place)
+    table = catalogue.treatments.iloc[[system.favourite for system in systems]].reset_index()
+    rows = {}
+    for rivals in _grouped(table[[column for column in catalogue.conditions if column not in tuned]]):
+        estimates = [systems[index].estimate for index in rivals]
+        values = np.array([estimate.value for estimate in estimates])
+        tied = tied_with_best(values, np.array([estimate.influence for estimate in estimates]), estimates[0].df)
+        leader = estimates[values.argmax()]
+        for index, e, is_tied in zip(rivals, estimates, tied, strict=True):
+            gap = difference(e, leader)
+            rows[index] = (e.value, e.low, e.high, e.se, gap.value, gap.low, gap.high, e is leader, is_tied)
+    names = ["value", "low", "high", "se", "gap", "gap_low", "gap_high", "best", "tied"]
+    figures = pd.DataFrame.from_dict(rows, orient="index", columns=names)
+    settings = table[[column for column in catalogue.columns if column not in tuned] + tuned]
+    return settings.assign(metric=catalogue.metrics[place]).join(figures).assign(treatment=table["treatment"])
+
+
+def optimum_table(
+    results: "Results", chosen: list[int], key: str, tune: Sequence[str] | None, metric: str | None
+) -> pd.DataFrame:
+    """A row for each combination of the other untuned keys. The search stays within the values that were tried."""
+    catalogue, place = results.catalogue, results.catalogue.metric(metric)
+    column, *both = catalogue.matching(key)
+    if both:
+        raise InputError(f"{key} is set by image. Name one, such as {column}.")
+    tuned, systems = _systems(results, chosen, tune, place, [column])
+    table = catalogue.treatments.iloc[[system.favourite for system in systems]].reset_index(drop=True)
+    table = table[table[column].notna()]
+    others, rows = table.drop(columns=[column, *tuned]), []
+    for members in _grouped(others):
+        tried = pd.to_numeric(table[column][members], errors="coerce").to_numpy(float)
+        if len(tried) < 3 or not (tried > 0).all():
+            raise InputError(
+                f"An optimum needs three or more positive values of {column}. Sweep more, or use --systems."
+            )
+        estimates = [systems[index].estimate for index in members]
+        values, influence = np.array([e.value for e in estimates]), np.array([e.influence for e in estimates])
+        places = np.clip(
+            np.exp(peak(np.log(tried), values, influence, estimates[0].df)).round(10), tried.min(), tried.max()
+        )
+        figures = dict(zip(("value", "low", "high"), places, strict=True))
+        rows.append(
+            {name: others[name][members[0]] for name in others}
+            | {"key": column, "metric": catalogue.metrics[place]}
+            | figures
+        )
+    return pd.DataFrame(rows)

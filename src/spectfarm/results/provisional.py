@@ -1,0 +1,42 @@
+"""Figures from the part of a study that is finished."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from spectfarm.results.progress import finished_batches
+from spectfarm.results.rescoring import Rescorer
+from spectfarm.study.design import BATCH, FEWEST_GROUPS, Design
+
+if TYPE_CHECKING:
+    from spectfarm.results.results import Results
+
+
+def provisional_table(results: "Results", chosen: list[int]) -> pd.DataFrame:
+    """Each treatment uses its first finished anatomies, or one phantom's first finished realizations."""
+    catalogue, rescorer, rows = results.catalogue, Rescorer(results), []
+
+    @cache
+    def finished(path: str, design: Design) -> Design:
+        done = finished_batches(results.store, [path], design)
+        if design.anatomies > 1:
+            return design._replace(anatomies=int(done.all(1).cumprod().sum()))
+        realizations = int(done[0].cumprod().sum()) * BATCH // (design.locations * len(design.classes))
+        return design._replace(realizations=min(realizations, design.realizations))
+
+    for treatment in chosen:
+        whole, lineage, reading = (
+            catalogue.design(treatment),
+            catalogue.lineage(treatment),
+            catalogue.reading(treatment),
+        )
+        design = min(finished(image["path"], whole) for image in lineage)
+        features = sum(results.read.layout(image["path"], "features")[1][-1] for image in lineage)
+        groups = design.anatomies if whole.anatomies > 1 else design.realizations
+        if groups >= FEWEST_GROUPS and design.training_cases(reading["hold_out"], reading["pooled"]) >= features + 2:
+            cases = design.anatomies * design.cases_per_anatomy
+            rows += rescorer.rows(treatment, rescorer.assess(treatment, design), cases=cases)
+    return pd.DataFrame(
+        rows, columns=[*catalogue.columns, "metric", "value", "low", "high", "se", "treatment", "cases"]
+    )

@@ -1,0 +1,37 @@
+"""Running the observer again on stored features, for what the scores stage does not keep."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spectfarm.geometry import Array
+from spectfarm.observers import Assessment, Reading, assess
+from spectfarm.study.design import Design
+
+if TYPE_CHECKING:
+    from spectfarm.results.results import Results
+
+
+class Rescorer:
+    def __init__(self, results: "Results") -> None:
+        self._catalogue = results.catalogue
+        self._features = lru_cache(128)(lambda path, design: design.gather(path, results.read))
+
+    def assess(self, treatment: int, design: Design | None = None, subset: Array | None = None) -> Assessment:
+        """On the treatment's own cases, or on those of a smaller design."""
+        design = design or self._catalogue.design(treatment)
+        parts = [self._features(image["path"], design) for image in self._catalogue.lineage(treatment)]
+        return assess(np.concatenate(parts, -1), design.groups, Reading(**self._catalogue.reading(treatment)), subset)
+
+    def rows(self, treatment: int, assessment: Assessment, **labels: Any) -> list[dict[str, Any]]:
+        """As in `Results.table`."""
+        cells = dict(
+            zip(self._catalogue.columns, self._catalogue.manifest["treatments"][treatment]["cells"], strict=True)
+        )
+        return [
+            cells
+            | labels
+            | {"metric": name, "value": e.value, "low": e.low, "high": e.high, "se": e.se, "treatment": treatment}
+            for name, e in assessment.estimates.items()
+        ]

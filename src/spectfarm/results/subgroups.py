@@ -1,0 +1,46 @@
+"""Results by sex, defect location or any other property of the cases."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from spectfarm.errors import InputError
+from spectfarm.results.cases import site_table
+from spectfarm.results.rescoring import Rescorer
+from spectfarm.study.wording import blaming, suggestion
+
+if TYPE_CHECKING:
+    from spectfarm.results.results import Results
+
+_MOST_LEVELS = 16
+
+
+def subgroup_table(results: "Results", chosen: list[int], by: str) -> pd.DataFrame:
+    """The observer is trained as for the whole study and tested on each subgroup.
+
+    A drawn quantity, or any property of many values, is cut into thirds, named by their ranges.
+    """
+    rescorer, rows = Rescorer(results), []
+    levels: dict[str, pd.Series] = {}
+    for treatment in chosen:
+        cohort, design = results.catalogue.cohort(treatment), results.catalogue.design(treatment)
+        if cohort not in levels:
+            levels[cohort] = _levels(site_table(results, treatment), by)
+        for level in levels[cohort].sort_values().unique():
+            subset = (levels[cohort] == level).to_numpy().reshape(design.draws, design.locations)
+            with blaming(f"{by} = {level}: "):
+                assessment = rescorer.assess(treatment, subset=subset)
+            rows += rescorer.rows(treatment, assessment, **{by: level})
+    return pd.DataFrame(rows)
+
+
+def _levels(sites: pd.DataFrame, by: str) -> pd.Series:
+    if by not in sites:
+        raise InputError(f"Cases have no property {by}. {suggestion(by, sites.columns)}")
+    values = sites[by]
+    one_patient_each = sites["anatomy"].nunique() > 1 and sites.groupby(by)["anatomy"].nunique().min() == 1
+    if by == "sex" or (values.nunique() <= _MOST_LEVELS and not one_patient_each):
+        return values
+    thirds = pd.qcut(values, 3, duplicates="drop")
+    ranges = values.groupby(thirds, observed=False).agg(["min", "max"])
+    return thirds.cat.rename_categories([f"{low:.5g} to {high:.5g}" for low, high in ranges.to_numpy()])

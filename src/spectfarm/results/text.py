@@ -1,0 +1,57 @@
+"""Results as words, CSV and JSON."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from spectfarm.results.results import Results
+
+_NAMED = 8
+
+
+def cell_text(cell: Any, digits: int = 10) -> str:
+    if isinstance(cell, bool) or cell is None:
+        return "-" if cell is None else str(cell).lower()
+    return f"{cell:.{digits}g}" if isinstance(cell, float) else str(cell)
+
+
+def figure_text(value: float, low: float, high: float) -> str:
+    """A figure and its interval, with two significant digits of the interval's half-width."""
+    half = (high - low) / 2
+    places = min(max(1 - math.floor(math.log10(half)), 2), 5) if 0 < half < math.inf else 5
+    return f"{value:.{places}f} [{low:.{places}f}, {high:.{places}f}]"
+
+
+def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
+    """Rows as plain Python values, with None for what is missing."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """At full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    words = table.select_dtypes(exclude=["number", "bool"]).astype(object)
+    safe = table.assign(**{name: words[name].map(_inert).astype(object) for name in words})
+    return safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+
+
+def answer(results: "Results") -> list[str]:
+    """For each setting of the task and observer: the best treatment, and those that cannot be told from it."""
+    catalogue, best, lines = results.catalogue, results.best(), []
+    keys = [column for column in catalogue.columns if column not in catalogue.conditions]
+    contests = list(best.groupby(catalogue.contests[best["treatment"]])["treatment"]) if keys else []
+    for _, members in contests[:_NAMED]:
+        first, *tied = members
+        setting = f" at {catalogue.label(first, catalogue.conditions)}" if catalogue.conditions else ""
+        lines.append(f"Best by {catalogue.metrics[0]}{setting}: #{first} ({catalogue.label(first, keys)})")
+        more = f" and {len(tied) - _NAMED} more" if len(tied) > _NAMED else ""
+        named = ", ".join(f"#{treatment}" for treatment in tied[:_NAMED]) + more
+        lines.append(f"  Statistically tied with it: {named}." if tied else "  It beats every other treatment.")
+    if len(contests) > _NAMED:
+        lines.append(f"The table marks the best at {len(contests) - _NAMED} more settings.")
+    return lines

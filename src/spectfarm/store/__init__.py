@@ -1,0 +1,1 @@
+"""The Zarr store: its arrays, completion records, lease and progress. `docs/store.md` describes the format."""

@@ -1,0 +1,80 @@
+"""How far a store's study has come: the coordinator's snapshot while it runs, and the records otherwise."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from spectfarm.store.lease import holder
+from spectfarm.store.store import LEDGER, Store, Unit
+from spectfarm.study import ANATOMY_STAGES, STAGES
+
+_SNAPSHOT = f"{LEDGER}/progress.json"
+
+#: `docs/store.md` lists the keys.
+Status = dict[str, Any]
+
+
+class Tally:
+    """Tasks done and in all, by stage and by anatomy."""
+
+    def __init__(self, jobs: Iterable[tuple[str, Sequence[int], Iterable[Unit]]]) -> None:
+        """From each job's stage, grid and finished units."""
+        self.stages = {stage: {"done": 0, "total": 0, "computed": 0} for stage in STAGES}
+        self.anatomies: dict[str, dict[str, list[int]]] = {stage: {"done": [], "total": []} for stage in ANATOMY_STAGES}
+        for stage, grid, finished in jobs:
+            self.stages[stage]["total"] += math.prod(grid)
+            if counts := self.anatomies.get(stage):
+                for values in counts.values():
+                    values += [0] * (grid[0] - len(values))
+                for anatomy in range(grid[0]):
+                    counts["total"][anatomy] += math.prod(grid[1:])
+            for unit in finished:
+                self.add(stage, unit)
+
+    def add(self, stage: str, unit: Unit) -> None:
+        self.stages[stage]["done"] += 1
+        if stage in self.anatomies:
+            self.anatomies[stage]["done"][unit[0]] += 1
+
+    @property
+    def complete(self) -> bool:
+        return all(counts["done"] == counts["total"] for counts in self.stages.values())
+
+
+def write_snapshot(store: Store, snapshot: Status) -> None:
+    store.folder.write(_SNAPSHOT, json.dumps(snapshot).encode())
+
+
+def status(store: Store) -> Status:
+    """The state is `running`, `stopped`, `failed` or `complete`. A run that has died is `stopped`."""
+    lease = holder(store)
+    try:
+        snapshot = json.loads(store.folder.read(_SNAPSHOT) or b"{}")
+    except ValueError:
+        snapshot = {}
+    if lease and snapshot.get("state") == "running":
+        return snapshot
+
+    root = store.required("")
+    jobs = root["manifest"]["jobs"] if "manifest" in root else []
+    tally = Tally((job["stage"], job["grid"], store.finished(job["paths"], job["grid"])) for job in jobs)
+    if not jobs or snapshot.get("ranking") != root["manifest"]["ranking"]:
+        snapshot = {}
+    for stage, counts in snapshot.get("stages", {}).items():
+        # Tasks may have finished after the last snapshot of a run that was killed.
+        late = tally.stages[stage]["done"] - counts["done"]
+        tally.stages[stage]["computed"] = counts["computed"] + max(late, 0)
+    state = "failed" if snapshot.get("state") == "failed" else "stopped"
+    return (
+        {"name": root.get("study", {}).get("name", ""), "failures": [], "history": [], "message": ""}
+        | snapshot
+        | {
+            "state": "complete" if jobs and tally.complete else "running" if lease else state,
+            "stages": tally.stages,
+            "anatomies": tally.anatomies,
+            "seconds_left": None,
+            "workers": [],
+            "dask_dashboard": None,
+        }
+    )

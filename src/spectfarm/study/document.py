@@ -1,0 +1,142 @@
+"""A study file as written: read, laid flat by dotted key, and changed by `--set`. No value is checked yet."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spectfarm.errors import InputError
+from spectfarm.study.presets import PRESETS, preset_text
+from spectfarm.study.settings import IMAGE_KEYS, IMAGES, KEYS, SECTIONS
+from spectfarm.study.wording import blaming, shown, suggestion
+
+LARGEST_FILE_BYTES = 4_000_000
+_OWN_KEYS = ("name", "isotopes", "treatments")
+
+Values = dict[str, Any]
+
+
+@dataclass
+class Document:
+    """`values` and each of `treatments` map keys such as `reconstruction.subsets.rest` to TOML values."""
+
+    source: str
+    name: str
+    values: Values = field(default_factory=dict)
+    treatments: list[Values] = field(default_factory=list)
+    isotopes: dict[str, Values] = field(default_factory=dict)
+
+    def as_table(self) -> Values:
+        """What `parse` reads back."""
+        return {"name": self.name, **self.values, "isotopes": self.isotopes, "treatments": self.treatments}
+
+
+def split_image(key: str) -> tuple[str, str | None]:
+    """`reconstruction.subsets.rest` is the key `reconstruction.subsets` for the image `rest`."""
+    stem, _, last = key.rpartition(".")
+    return (stem, last) if last in IMAGES else (key, None)
+
+
+def overlaid(base: Values, changes: Values) -> Values:
+    """A key for both images replaces those for each. None restores the default."""
+    merged = {key: value for key, value in base.items() if key in changes or split_image(key)[0] not in changes}
+    return {key: value for key, value in (merged | changes).items() if value is not None}
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Values:
+    values: Values = {}
+    for name, value in table.items():
+        key = f"{prefix}{name}"
+        stem, image = split_image(key)
+        by_image = isinstance(value, Mapping) and not image and any(str(part).lower() in IMAGES for part in value)
+        if isinstance(value, Mapping) and (key in SECTIONS or (by_image and key in KEYS)):
+            values |= _flatten(value, f"{key}.")
+        elif key in SECTIONS:
+            raise InputError(f"{key} must be one table. Write [{key}] and put its keys below.")
+        elif stem not in KEYS:
+            if key.rpartition(".")[0] in IMAGE_KEYS:
+                raise InputError(f"{key} is not a setting. An image is {' or '.join(IMAGES)}; give a law as a whole.")
+            raise InputError(f"{key} is not a setting. {suggestion(key, [*KEYS, *SECTIONS, *_OWN_KEYS])}")
+        elif image and stem not in IMAGE_KEYS:
+            raise InputError(f"{stem} cannot differ between the stress and rest images. Give one value for both.")
+        else:
+            values[key] = _plain(value)
+    return values
+
+
+def _plain(value: Any) -> Any:
+    """Python callers may use tuples, ranges and NumPy values where TOML has lists and numbers."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value
+
+
+def parse(table: Mapping[str, Any], source: str, name: str) -> Document:
+    name, isotopes, treatments = table.get("name", name), table.get("isotopes", {}), table.get("treatments", [])
+    with blaming(f"{source}: "):
+        if not isinstance(name, str) or len(name) > 200 or not name.isprintable():
+            raise InputError(f"name = {shown(name)}. Use one line of text in quotes, up to 200 characters.")
+        if not isinstance(isotopes, Mapping) or not all(isinstance(item, Mapping) for item in isotopes.values()):
+            raise InputError("isotopes must hold one table for each isotope, such as [isotopes.i123].")
+        if not isinstance(treatments, list) or not all(isinstance(item, Mapping) for item in treatments):
+            raise InputError("treatments must be a list of tables. Start each with [[treatments]].")
+        values = _flatten({key: value for key, value in table.items() if key not in _OWN_KEYS})
+        with blaming("[[treatments]] "):
+            listed = [_flatten(item) for item in treatments]
+    return Document(source, name, overlaid({}, values), listed, _plain(isotopes))
+
+
+def read(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Document:
+    """From a TOML file, a preset's name or a mapping. `changes` replace keys everywhere, listed treatments too."""
+    if isinstance(study, Mapping):
+        document = parse(study, "study", "study")
+    else:
+        document = parse(_load(str(study)), str(study), Path(study).stem)
+    for key, value in (changes or {}).items():
+        if key == "name" or key.startswith("isotopes."):
+            table = document.as_table() | {"name": value if key == "name" else document.name}
+            if key != "name":
+                isotope, _, setting = key.removeprefix("isotopes.").partition(".")
+                table["isotopes"].setdefault(isotope, {})[setting] = value
+            document = parse(table, document.source, document.name)
+            continue
+        with blaming("--set "):
+            flat = _flatten({key: value})
+        document.values = overlaid(document.values, flat)
+        document.treatments = [_without(treatment, flat) for treatment in document.treatments]
+    return document
+
+
+def _without(treatment: Values, changes: Values) -> Values:
+    """The treatment, giving way to the changes; its value for both images stays in force for an unchanged one."""
+    kept = overlaid(treatment, dict.fromkeys(changes))
+    return kept | {key: value for key, value in changes.items() if value is not None and split_image(key)[0] in kept}
+
+
+def _load(study: str) -> Values:
+    path = Path(study)
+    try:
+        if study in PRESETS and not path.is_file():
+            return tomllib.loads(preset_text(study))
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise InputError(f"{study} is over {LARGEST_FILE_BYTES // 10**6} MB. Give a TOML study file.")
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(f"{study} is neither a file nor a preset. {suggestion(study, PRESETS)}") from None
+    except IsADirectoryError:
+        raise InputError(f"{study} is a folder. Give a study file, or use `spectfarm resume` on a store.") from None
+    except OSError as error:
+        raise InputError(f"{study} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{study} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{study} is not valid TOML: {error}. Text needs straight quotes, decimals a point, lists [1, 2], "
+            "and a title or note starts with #."
+        ) from None
+    if not table:
+        raise InputError(f"{study} holds no settings. Start from `spectfarm init demo`.")
+    return table

@@ -1,0 +1,133 @@
+"""Settings that are each valid but do not go together."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array, reach_cm
+from spectfarm.study.design import FEWEST_GROUPS, Design
+from spectfarm.study.population import Patients
+from spectfarm.study.settings import Settings
+from spectfarm.study.stages.anatomy import COMPASS_DEG
+from spectfarm.study.stages.projections import Scan
+
+MOST_CASES = 20_000_000
+
+
+def check_patients(settings: Settings) -> None:
+    defects, population = settings.defects, settings.population
+    if len(defects.positions) not in (1, len(defects.angles_deg)):
+        raise InputError(
+            f"defects.positions has {len(defects.positions)} values for {len(defects.angles_deg)} angles. "
+            "Give one, or one for each angle; to sweep them, write a list of lists."
+        )
+    if population.anatomies is None:
+        given = {f"phantom.{name}": value for name, value in settings.phantom}
+        given |= {"defects.extent_deg": defects.extent_deg, "defects.length_cm": defects.length_cm}
+        for key, value in (given | {"population.sex": population.sex}).items():
+            if not isinstance(value, float | None):
+                raise InputError(
+                    f"{key} describes a population, but there is one fixed phantom. Set population.anatomies."
+                )
+
+
+@lru_cache(16)
+def _extremes(patients: Patients, anatomies: int) -> tuple[Array, float]:
+    """The population's reach in every direction, and its largest heart's outer diameter."""
+    torsos = [patients.member(index).torso for index in range(anatomies)]
+    reach = np.max([reach_cm(torso.outline_cm, COMPASS_DEG) for torso in torsos], 0)
+    return reach, max(2 * (torso.lv_radius_cm + torso.wall_cm) for torso in torsos)
+
+
+def check_fit(scan: Scan, anatomies: int, crop_cm: float) -> None:
+    """Every body clears the camera and lies in its field, and every heart lies in the observer's crop."""
+    if abs(scan.arc_deg) < 1:
+        raise InputError(f"acquisition.arc_deg = {scan.arc_deg:g}, so the camera does not turn. Use 180 or 360, say.")
+    reach, heart_cm = _extremes(scan.anatomy.patients, anatomies)
+    facing = np.interp(scan.angles_deg, COMPASS_DEG, reach, period=360).max()
+    if scan.radius_cm is not None and scan.radius_cm < facing:
+        raise InputError(
+            f"acquisition.radius_cm = {scan.radius_cm:g}, but the body reaches {facing:.1f} cm from the axis, so the "
+            f'orbit passes inside it. Use {np.ceil(facing * 10) / 10:g} or more, or "contour".'
+        )
+    bins, bin_cm = scan.anatomy.bins, scan.anatomy.voxel_cm
+    if bins * bin_cm < 2 * reach.max():
+        raise InputError(
+            f"acquisition.bins = {bins} of {bin_cm:g} cm make a field of {bins * bin_cm:g} cm, but the body needs "
+            f"{2 * reach.max():.1f} cm. Use {np.ceil(2 * reach.max() / bin_cm):g} bins or more, or a larger bin_cm."
+        )
+    if scan.rows * bin_cm < crop_cm:
+        raise InputError(
+            f"acquisition.rows = {scan.rows} cover {scan.rows * bin_cm:g} cm, less than the {crop_cm:g} cm that the "
+            f"observer sees. Use {np.ceil(crop_cm / bin_cm):g} or more."
+        )
+    if crop_cm < heart_cm:
+        raise InputError(
+            f"display.crop pixels of slab.pixel_cm span {crop_cm:g} cm, but the heart is {heart_cm:.1f} cm across. "
+            "Raise either."
+        )
+
+
+def check_reconstruction(settings: Settings, letters: str, scatter: str) -> None:
+    reconstruction, views = settings.reconstruction, settings.acquisition.views
+    if reconstruction.method == "osem" and reconstruction.subsets > views:
+        raise InputError(
+            f"reconstruction.subsets = {reconstruction.subsets}, but there are only {views} views. "
+            f"Use {views} or fewer."
+        )
+    if "S" in letters and scatter == "none":
+        raise InputError(
+            f'reconstruction.compensation = "{letters}" has S, but reconstruction.scatter = "none". Drop the S: '
+            "reconstruction.scatter alone chooses the scatter compensation."
+        )
+    if scatter == "model" and "A" not in letters:
+        raise InputError(
+            "reconstruction.compensation has no A, but the scatter model needs an attenuation-corrected estimate. "
+            'Add A, or use reconstruction.scatter = "tew".'
+        )
+    if scatter != "none" and not settings.transport.scatter:
+        raise InputError(
+            "transport.scatter = false leaves no scatter to compensate. Set it to true, or remove the S of "
+            "reconstruction.compensation and reconstruction.scatter."
+        )
+
+
+def check_display(settings: Settings) -> None:
+    slab, display, observer = settings.slab, settings.display, settings.observer
+    if display.crop > slab.pixels or (slab.pixels - display.crop) % 2:
+        raise InputError(
+            f"display.crop = {display.crop} cannot be centred in slab.pixels = {slab.pixels}. "
+            f"Use {slab.pixels}, or less by an even number."
+        )
+    if slab.slices % 2 == 0:
+        raise InputError(f"slab.slices = {slab.slices} has no middle slice. Use an odd number.")
+    ratio, steps = (observer.dog_ratio, -1) if observer.channels == "dog" else (2, 0)
+    highest = observer.start_frequency * ratio ** (observer.channel_count + steps)
+    if observer.channels != "laguerre-gauss" and highest > 0.5 + 1e-9:
+        raise InputError(
+            f"observer.channel_count = {observer.channel_count} takes the channels to {highest:.3g} cycles per pixel, "
+            "beyond the limit of 0.5. Use fewer, or a lower observer.start_frequency."
+        )
+
+
+@lru_cache(256)
+def check_cases(design: Design, hold_out: bool, pooled: bool, features: int) -> None:
+    """A template needs more cases of each class than features, and an interval needs several groups."""
+    if (cases := design.anatomies * design.cases_per_anatomy) > MOST_CASES:
+        raise InputError(
+            f"population.realizations = {design.realizations} makes {cases:,} cases, and the limit is "
+            f"{MOST_CASES:,}. Use fewer realizations or anatomies."
+        )
+    key = "anatomies" if design.anatomies > 1 else "realizations"
+    if design.group_count < FEWEST_GROUPS:
+        raise InputError(
+            f"population.{key} = {design.group_count} is too few to train the observer on some and give an interval "
+            f"from others. Use {FEWEST_GROUPS} or more."
+        )
+    if (trained := design.training_cases(hold_out, pooled)) < features + 2:
+        raise InputError(
+            f"population.realizations = {design.realizations} leaves {trained} training cases a class for each "
+            f"template, too few for {features} channels. It takes {features + 2}, and ten a channel is sound. "
+            "Use more realizations or anatomies, or a lower observer.channel_count."
+        )

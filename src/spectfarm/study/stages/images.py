@@ -1,0 +1,215 @@
+"""The images stage: noise, reconstruction and reorientation to an unfiltered short-axis slab."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from spectfarm import physics
+from spectfarm.display import short_axis_matrix, short_axis_points
+from spectfarm.geometry import FWHM_PER_SIGMA, Array, Frame, recentre
+from spectfarm.recon import Projector, ScatterModel, fbp, osem
+from spectfarm.simd import LANES
+from spectfarm.study.design import BATCH
+from spectfarm.study.stages.anatomy import Anatomy
+from spectfarm.study.stages.counts import Cases, Counts
+from spectfarm.study.stages.keeping import keep
+from spectfarm.study.stages.product import Arrays, Cost, Layout, Product, Reader, Unit
+from spectfarm.study.stages.projections import BODY_CM2, Primaries
+
+# With blur, slices are reconstructed this many blur widths (FWHM at the axis) beyond the slab.
+_MARGIN_WIDTHS = 2.5
+
+
+class Slab(NamedTuple):
+    slices: int
+    pixels: int
+    pixel_cm: float
+
+
+class Model(NamedTuple):
+    """What the reconstruction knows of the physics."""
+
+    attenuation: bool
+    blur: bool
+    scatter: bool
+
+
+class SideWindows(NamedTuple):
+    """Triple-energy-window scatter estimation."""
+
+    lower: Counts
+    upper: Counts
+    fwhm_cm: float
+
+
+@dataclass(frozen=True, eq=False)
+class Images(Product):
+    """`subsets` and `iterations` are None for filtered back-projection."""
+
+    stage = "images"
+
+    counts: Counts
+    classes: tuple[str, ...]
+    model: Model
+    side_windows: SideWindows | None
+    ideal_scatter: bool
+    ideal_crosstalk: bool
+    subsets: int | None
+    iterations: int | None
+    slab: Slab
+    keep_volumes: bool
+
+    @property
+    def anatomy(self) -> Anatomy:
+        return self.counts.scan.anatomy
+
+    @property
+    def family(self) -> Hashable:
+        return replace(self, iterations=None)
+
+    @property
+    def inputs(self) -> Sequence[Product]:
+        windows = [self.counts, *(self.side_windows[:2] if self.side_windows else ())]
+        return [self.anatomy, *(product for window in windows for product in window.products)]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {"pixel_cm": self.slab.pixel_cm, "classes": self.classes, "locations": self.anatomy.locations}
+
+    def layouts(self) -> dict[str, Layout]:
+        shapes = {"slabs": (("slice", "row", "column"), (self.slab.slices, self.slab.pixels, self.slab.pixels), 0.85)}
+        if self.keep_volumes:
+            shapes["volumes"] = (("z", "y", "x"), (self.counts.scan.rows, *self.anatomy.shape[1:]), 0.3)
+        return {
+            name: Layout(("anatomy", "case", *dims), (1, BATCH, *shape), "counts per voxel and view", packing=packing)
+            for name, (dims, shape, packing) in shapes.items()
+        }
+
+    def cost(self, family: Sequence[Self]) -> Cost:
+        scan, voxel_cm = self.counts.scan, self.anatomy.voxel_cm
+        rows = (
+            self.slab.pixels + self.slab.slices / 2
+        ) * self.slab.pixel_cm / voxel_cm + 7 * self.model.blur / voxel_cm
+        rows = scan.rows if self.model.scatter or self.keep_volumes else min(rows, scan.rows)
+        bins, pairs = rows * scan.views * self.anatomy.bins, rows * scan.views * BODY_CM2 / voxel_cm**2
+        per_pair = (3.3e-10 if self.model.blur else 1.1e-10) + 1e-10 * self.model.scatter
+        iterations = max(member.iterations or 1 for member in family)
+        windows = 3 if self.side_windows else 1
+        stored = len(family) * sum(layout.bytes for layout in self.layouts().values())
+        seconds = BATCH * (iterations * pairs * per_pair + 1e-8 * bins * windows) + 6e-9 * stored
+        projectors = 2 * 4 * pairs * (1.3 + 2 * (self.subsets or 0) / scan.views)
+        sources = 4 * 4 * len(self.anatomy.sources) * math.prod(scan.shape)
+        return Cost(seconds, projectors + sources + 4 * LANES * (7 * bins + pairs / scan.views) + 2 * stored)
+
+    def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
+        index, first = unit[0], unit[1] * BATCH
+        primaries = self.counts.emitters[0][1].primaries
+        setup = set_up(primaries, self.model, self.slab, self.keep_volumes, index, read)
+        results = [
+            {name: np.empty(layout.chunk[1:], np.float32) for name, layout in self.layouts().items()} for _ in family
+        ]
+        for start in range(0, BATCH, LANES):
+            cases = Cases(index, range(first + start, first + start + LANES), self.classes)
+            slab_of_case = setup.slab_of_location[np.array(cases.numbers) // len(self.classes) % self.anatomy.locations]
+            for result, (samples, volumes) in zip(results, self.reconstruct(family, cases, setup, read), strict=True):
+                slabs = samples.reshape(LANES, -1, *result["slabs"].shape[1:])
+                result["slabs"][start : start + LANES] = slabs[np.arange(LANES), slab_of_case]
+                if self.keep_volumes:
+                    result["volumes"][start : start + LANES] = volumes
+        return results
+
+    def reconstruct(
+        self, family: Sequence[Self], cases: Cases, setup: "Setup", read: Reader
+    ) -> list[tuple[Array, Array | None]]:
+        """For each member of the family: the slabs' pixels `[case, sample]`, and the volumes if they were needed."""
+        counts, known = self.counts.measured(cases, setup.rows, read), self._known_counts(cases, setup.rows, read)
+        if self.subsets is None:
+            volumes = fbp(counts if known is None else counts - known, setup.projector)[None]
+        else:
+            iterations = [member.iterations or 0 for member in family]
+            solve = partial(
+                osem, counts, setup.projector, self.subsets, iterations, additive=known, scatter=setup.scatter
+            )
+            if not self.keep_volumes:
+                return [(samples, None) for samples in solve(readout=setup.readout)]
+            volumes = solve()
+        return [(np.array([setup.readout @ volume.ravel() for volume in stack]), stack) for stack in volumes]
+
+    def _known_counts(self, cases: Cases, rows: range, read: Reader) -> Array | None:
+        parts = []
+        if self.ideal_scatter:
+            parts.append(self.counts.mean(0, cases, rows, read, scatter_only=True))
+        if self.ideal_crosstalk:
+            parts.append(self.counts.mean(1, cases, rows, read))
+        if self.side_windows:
+            parts.append(self._window_scatter(self.side_windows, cases, read)[:, :, rows.start : rows.stop])
+        return np.sum(parts, 0) if parts else None
+
+    def _window_scatter(self, sides: SideWindows, cases: Cases, read: Reader) -> Array:
+        """`(lower / its width + upper / its width) * main width / 2`, smoothed by a Gaussian."""
+        rows = range(self.counts.scan.rows)
+        lower, upper = (side.measured(cases, rows, read) / _width_kev(side) for side in (sides.lower, sides.upper))
+        sigma = sides.fwhm_cm / FWHM_PER_SIGMA / self.anatomy.voxel_cm
+        down, across = (_smoother(size, sigma) for size in lower.shape[-2:])
+        return down @ ((lower + upper) * (_width_kev(self.counts) / 2)) @ across.T
+
+
+def _width_kev(counts: Counts) -> float:
+    low, high = counts.emitters[0][1].primaries.window_kev
+    return high - low
+
+
+def _smoother(size: int, sigma: float) -> Array:
+    return ndimage.gaussian_filter(np.eye(size, dtype=np.float32), (sigma, 0), mode="reflect")
+
+
+class Setup(NamedTuple):
+    """What all cases of one anatomy share. Locations at the same height on the long axis share a slab."""
+
+    rows: range
+    projector: Projector
+    scatter: ScatterModel | None
+    readout: sparse.csr_array
+    slab_of_location: Array
+
+
+def slab_frames(anatomy: Anatomy, index: int, read: Reader) -> list[Frame]:
+    """For each location, the ventricle's axes moved along the long axis to the defect's centroid."""
+    origin, lateral, anterior, apex = read(anatomy.path, "frame", (index,))[0]
+    heights = ((read(anatomy.path, "centroids", (index,))[0] - origin) @ apex).round(6)
+    return [Frame(*map(tuple, (origin + height * apex, lateral, anterior, apex))) for height in heights]  # type: ignore[arg-type]
+
+
+@keep(2)
+def set_up(primaries: Primaries, model: Model, slab: Slab, all_rows: bool, index: int, read: Reader) -> Setup:
+    """Only the rows that reach the slabs are reconstructed, unless `all_rows` or a scatter model needs the rest."""
+    scan, lines_kev = primaries.scan, dict(primaries.lines_kev)
+    voxel_cm, bins = scan.anatomy.voxel_cm, scan.anatomy.bins
+    geometry = scan.geometry(index, read) | {"voxel_cm": voxel_cm}
+    energy_kev = physics.photopeak_kev(lines_kev, primaries.window_kev)
+    fwhm_cm = partial(scan.camera.fwhm_cm, energy_kev) if model.blur else None
+    water, bone = recentre(read(scan.anatomy.path, "densities", (index,))[0], (scan.rows, bins, bins))
+
+    frames = slab_frames(scan.anatomy, index, read)
+    distinct = list(dict.fromkeys(frames))
+    points = np.array([short_axis_points(frame, *slab) for frame in distinct])
+    readout = short_axis_matrix(points, water.shape, voxel_cm)
+    rows = range(scan.rows)
+    if not (all_rows or model.scatter):
+        margin = math.ceil(_MARGIN_WIDTHS * fwhm_cm(np.max(geometry["radius_cm"])) / voxel_cm) if fwhm_cm else 0
+        low, high = (int(column) // bins**2 for column in (readout.indices.min(), readout.indices.max()))
+        rows = rows[max(low - margin, 0) : high + 1 + margin]
+
+    mu = physics.attenuation(water, bone, energy_kev)[rows.start : rows.stop] * model.attenuation
+    projector = Projector(mu, fwhm_cm=fwhm_cm, support=water.any(0), **geometry)
+    scatter = None
+    if model.scatter:
+        spectrum = {"lines_kev": lines_kev, "window_kev": primaries.window_kev, "camera": scan.camera}
+        scatter = physics.EffectiveSource(water, bone, **geometry, **spectrum)
+    readout = readout[:, rows.start * bins**2 : rows.stop * bins**2]
+    return Setup(rows, projector, scatter, readout, np.array([distinct.index(frame) for frame in frames]))

@@ -1,0 +1,187 @@
+"""The projections stage: mean counts of every source, for one decay per cm3 during each view."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from spectfarm import physics
+from spectfarm.geometry import Array, Detector, arc_angles_deg, recentre
+from spectfarm.phantom import ORGANS, densities
+from spectfarm.study.laws import stream
+from spectfarm.study.stages.anatomy import COMPASS_DEG, Anatomy, as_shares, body_shape
+from spectfarm.study.stages.product import Arrays, Cost, Keyed, Layout, Product, Reader, Unit
+
+Lines = tuple[tuple[float, float], ...]
+Window = tuple[float, float]
+
+# Histories go where the scatter behind the heart comes from. These are shares of `transport.histories`.
+_HISTORY_SHARES = {"myocardium": 1.0, "liver": 1.0, "body": 1.0, "lungs": 0.25, "right_ventricle": 0.25}
+_OTHER_SHARE = 0.1
+#: A typical body's cross-section, for estimates of cost.
+BODY_CM2 = 780.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Keyed):
+    """A camera on its orbit around an anatomy. Without `radius_cm` the orbit follows the body."""
+
+    anatomy: Anatomy
+    camera: physics.Camera
+    rows: int
+    views: int
+    start_deg: float
+    arc_deg: float
+    radius_cm: float | None
+    clearance_cm: float | None
+
+    @property
+    def angles_deg(self) -> Array:
+        return arc_angles_deg(self.start_deg, self.arc_deg, self.views)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (self.views, self.rows, self.anatomy.bins)
+
+    def geometry(self, index: int, read: Reader) -> dict[str, Any]:
+        """The orbit, as the keywords that `physics` and `recon` take."""
+        reach = read(self.anatomy.path, "reach", (index,))[0]
+        contour = np.interp(self.angles_deg, COMPASS_DEG, reach, period=360) + (self.clearance_cm or 0)
+        return {"angles_deg": self.angles_deg, "radius_cm": self.radius_cm or contour}
+
+
+@dataclass(frozen=True, eq=False)
+class _Projections(Product):
+    stage = "projections"
+
+    scan: Scan
+    lines_kev: Lines
+    window_kev: Window
+
+    @property
+    def inputs(self) -> Sequence[Product]:
+        return (self.scan.anatomy,)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {
+            "sources": self.scan.anatomy.sources,
+            "angles_deg": self.scan.angles_deg.tolist(),
+            "bin_cm": self.scan.anatomy.voxel_cm,
+            "window_kev": self.window_kev,
+            "lines_kev": self.lines_kev,
+        }
+
+    def _layouts(self, sources: int, packing: float) -> dict[str, Layout]:
+        dims, units = ("anatomy", "source", "view", "z", "u"), "counts per (decay per cm3 in each view)"
+        return {"counts": Layout(dims, (1, sources, *self.scan.shape), units, packing=packing)}
+
+    def _keywords(self, family: Sequence[Self], index: int, read: Reader) -> dict[str, Any]:
+        scan = self.scan
+        return scan.geometry(index, read) | {
+            "lines_kev": dict(self.lines_kev),
+            "windows_kev": [member.window_kev for member in family],
+            "camera": scan.camera,
+            "detector": Detector(scan.anatomy.bins, scan.rows, scan.anatomy.voxel_cm),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Primaries(_Projections):
+    """Unscattered photons, from a phantom voxelised `oversampling` times finer than the reconstruction."""
+
+    oversampling: int
+
+    @property
+    def family(self) -> Hashable:
+        return (Primaries, self.scan, self.lines_kev, self.oversampling)
+
+    def layouts(self) -> dict[str, Layout]:
+        return self._layouts(len(self.scan.anatomy.sources), 0.8)
+
+    def grid(self, anatomies: int, batches: int) -> Unit:
+        return (anatomies,)
+
+    def cost(self, family: Sequence[Self]) -> Cost:
+        anatomy = self.scan.anatomy
+        area = BODY_CM2 / anatomy.voxel_cm**2 * self.oversampling**3
+        seconds = 0.8 + 1.3e-8 * area * self.scan.rows * self.scan.views * min(len(self.lines_kev), 3)
+        held = 2.2 * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
+        return Cost(seconds, held + 2e8 + len(family) * self.layouts()["counts"].bytes)
+
+    def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
+        anatomy = self.scan.anatomy
+        shape = body_shape(read(anatomy.path, "densities", unit)[0, 0])
+        voxel_cm = anatomy.voxel_cm / self.oversampling
+        decays = as_shares(anatomy.fractions(unit[0], shape, self.oversampling))
+        water, bone = densities(decays[: len(ORGANS)])
+        decays *= voxel_cm**3
+        counts = physics.primaries(decays, water, bone, voxel_cm=voxel_cm, **self._keywords(family, unit[0], read))
+        return [{"counts": window} for window in counts.swapaxes(0, 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(_Projections):
+    """Photons scattered in the body and lead X-rays, by Monte Carlo; one unit for each source."""
+
+    histories: int
+    seed: int
+
+    @property
+    def family(self) -> Hashable:
+        return (Scatter, self.scan, self.lines_kev, self.histories, self.seed)
+
+    def layouts(self) -> dict[str, Layout]:
+        return self._layouts(1, 0.8)
+
+    def grid(self, anatomies: int, batches: int) -> Unit:
+        return (anatomies, len(self.scan.anatomy.sources))
+
+    def _histories(self, source: str) -> int:
+        return math.ceil(self.histories * _HISTORY_SHARES.get(source, _OTHER_SHARE))
+
+    def cost(self, family: Sequence[Self]) -> Cost:
+        histories = float(np.mean([self._histories(source) for source in self.scan.anatomy.sources]))
+        return Cost((0.3 + 1e-6 * histories) * (1 + len(family)) / 2 * self.scan.views / 64, 4e8)
+
+    def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
+        anatomy, (index, source) = self.scan.anatomy, unit
+        matter = read(anatomy.path, "densities", (index,))[0]
+        shape, name = body_shape(matter[0]), anatomy.sources[source]
+        decays = as_shares(recentre(read(anatomy.path, "fractions", (index,))[0, source], shape), anatomy.voxel_cm**3)
+        scattered, xray = physics.scatter(
+            decays,
+            *recentre(matter, shape),
+            voxel_cm=anatomy.voxel_cm,
+            histories=self._histories(name),
+            seed=stream("transport", self.seed, index, name),
+            **self._keywords(family, index, read),
+        )
+        return [{"counts": window} for window in scattered + xray]
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure(Keyed):
+    """One isotope in one window."""
+
+    primaries: Primaries
+    scatter: Scatter | None
+
+    @property
+    def products(self) -> list[Product]:
+        return [self.primaries] if self.scatter is None else [self.primaries, self.scatter]
+
+    def parts(self, index: int, read: Reader) -> list[Array]:
+        """The primaries and any scatter, each `[source, view, z, u]`.
+
+        No defect exceeds the myocardium, in spite of Monte Carlo noise, so taking one away leaves no negative mean.
+        """
+        parts = [np.array(read(self.primaries.path, "counts", (index,))[0])]
+        if self.scatter is not None:
+            chunks = [read(self.scatter.path, "counts", (index, source))[0] for source in range(len(parts[0]))]
+            parts.append(np.concatenate(chunks))
+        for part in parts:
+            np.minimum(part[len(ORGANS) :], part[ORGANS.index("myocardium")], out=part[len(ORGANS) :])
+        return parts

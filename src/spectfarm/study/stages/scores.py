@@ -1,0 +1,129 @@
+"""The scores stage: train and test the observer of each treatment."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from spectfarm.geometry import Array
+from spectfarm.observers import Reading, assess, check
+from spectfarm.observers.assessment import METRICS
+from spectfarm.study.design import Design
+from spectfarm.study.stages.features import Features
+from spectfarm.study.stages.keeping import keep
+from spectfarm.study.stages.product import Arrays, Cost, Keyed, Layout, Product, Reader, Unit
+
+_GROUP = 32
+#: The last axis of `estimates`.
+STATISTICS = ("value", "se", "low", "high", "df")
+
+
+@dataclass(frozen=True, eq=False)
+class Treatment(Keyed):
+    """One point of the sweep: the features of each image that the observer reads, the cases, and how it reads."""
+
+    features: tuple[Features, ...]
+    design: Design
+    reading: Reading
+
+    @property
+    def feature_count(self) -> int:
+        return sum(features.channels.size for features in self.features)
+
+
+@keep(128)
+def _features(path: str, design: Design, read: Reader) -> Array:
+    return design.gather(path, read)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores(Product):
+    """Arrays are as large as the largest treatment needs. The rest is NaN, or zero in `influence`."""
+
+    stage = "scores"
+
+    treatments: tuple[Treatment, ...]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {"metrics": self.metrics, "statistics": STATISTICS, "group": min(_GROUP, len(self.treatments))}
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return METRICS[len(self.treatments[0].design.classes)]
+
+    @cached_property
+    def _layouts(self) -> dict[str, Layout]:
+        designs, classes = {treatment.design for treatment in self.treatments}, len(self.treatments[0].design.classes)
+        sizes = {
+            "treatment": self.attributes["group"],
+            "metric": len(self.metrics),
+            "statistic": len(STATISTICS),
+            "group": max(design.group_count for design in designs),
+            "draw": max(design.draws for design in designs),
+            "location": max(design.locations for design in designs),
+            "feature": max(treatment.feature_count for treatment in self.treatments),
+            "class": classes,
+            "axis": classes - 1,
+            "pair": classes * (classes - 1) // 2,
+            "member": 2,
+            "statistic_p": 2,
+            "class_or_all": classes + 1,
+            "b_c_d_residual": 4,
+        }
+        dims = {
+            "estimates": ("metric", "statistic"),
+            "influence": ("metric", "group"),
+            "ratings": ("draw", "location", "class", "axis"),
+            "templates": ("axis", "location", "feature"),
+            "variances": ("class", "feature"),
+            "normality": ("pair", "member", "statistic_p"),
+            "plane": ("class_or_all", "b_c_d_residual"),
+        }
+        return {
+            name: Layout(
+                ("treatment", *axes),
+                tuple(sizes[axis] for axis in ("treatment", *axes)),
+                dtype="float32" if name == "ratings" else "float64",
+            )
+            for name, axes in dims.items()
+        }
+
+    def layouts(self) -> dict[str, Layout]:
+        return self._layouts
+
+    def grid(self, anatomies: int, batches: int) -> Unit:
+        return (-(-len(self.treatments) // _GROUP),)
+
+    def narrowed(self, unit: Unit) -> Self:
+        """A copy that knows its key and layouts, but only this unit's treatments, so that it is small to send."""
+        part = type(self)(self.treatments[unit[0] * _GROUP : (unit[0] + 1) * _GROUP])
+        vars(part).update(key=self.key, _layouts=self._layouts)
+        return part
+
+    def cost(self, family: Sequence[Self]) -> Cost:
+        group, draws, locations, classes, _ = self._layouts["ratings"].chunk
+        cases, features = draws * locations, self._layouts["templates"].chunk[-1]
+        seconds = 0.01 + 3e-6 * cases * classes + (1.8e-8 * cases**2 if classes == 3 else 0)
+        return Cost(group * seconds, cases * classes * (features * (4 * 128 + 100) + 16 * group))
+
+    def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
+        """Call this on `narrowed(unit)`."""
+        arrays = {name: np.full(layout.chunk, np.nan, layout.dtype) for name, layout in self._layouts.items()}
+        arrays["influence"][:] = 0
+        for row, treatment in enumerate(self.treatments):
+            design = treatment.design
+            features = np.concatenate([_features(image.path, design, read) for image in treatment.features], -1)
+            result = assess(features, design.groups, treatment.reading)
+            estimates = [result.estimates[metric] for metric in self.metrics]
+            values = vars(check(features, treatment.reading.pooled)) | {
+                "estimates": np.array([[getattr(estimate, name) for name in STATISTICS] for estimate in estimates]),
+                "influence": np.array([estimate.influence for estimate in estimates]),
+                "ratings": result.ratings,
+                "templates": result.templates,
+            }
+            for name, value in values.items():
+                arrays[name][(row, *map(slice, value.shape))] = value
+        yield arrays

@@ -1,0 +1,122 @@
+"""A checked study: its treatments, and the jobs that compute them."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spectfarm.errors import InputError
+from spectfarm.study import STAGES, sweep
+from spectfarm.study.document import Document, read, split_image
+from spectfarm.study.settings import CONDITION_KEYS
+from spectfarm.study.stages.product import Product, Unit
+from spectfarm.study.stages.results import Cohort, Ranking
+from spectfarm.study.stages.scores import Scores, Treatment
+from spectfarm.study.treatments import isotope_table, treatment
+from spectfarm.study.wording import blaming
+
+
+@dataclass
+class Job:
+    """One family of products and the grid of units that the study needs of it. Each unit is a task."""
+
+    grid: Unit
+    products: list[Product] = field(default_factory=list)
+
+    @property
+    def stage(self) -> str:
+        return self.products[0].stage
+
+
+class Study:
+    """`cells[treatment]` holds the values of `columns`; `jobs` come after the jobs that they read."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        with blaming(f"{document.source}: "):
+            self.columns = sweep.columns(document)
+            self.cells, self.cohorts = self._expand()
+        self.treatments = tuple(self.cells)
+        self.conditions = [column for column in self.columns if split_image(column)[0] in CONDITION_KEYS]
+        places = [self.columns.index(column) for column in self.conditions]
+        contests: dict[Hashable, int] = {}
+        self.ranking = Ranking(
+            Scores(self.treatments),
+            tuple(contests.setdefault(tuple(row[i] for i in places), len(contests)) for row in self.cells.values()),
+        )
+        self.jobs = self._jobs()
+
+    @classmethod
+    def load(cls, study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> "Study":
+        return cls(read(study, changes))
+
+    def _expand(self) -> tuple[dict[Treatment, list[Any]], dict[Treatment, Cohort]]:
+        """Points that come to the same work, such as FBP at any iteration, are one treatment without that value."""
+        isotopes = isotope_table(self.document.isotopes)
+        cells: dict[Treatment, list[Any]] = {}
+        cohorts = {}
+        for point in sweep.points(self.document):
+            made, cohorts[made] = treatment(point, isotopes)
+            row = [point.value(column) for column in self.columns]
+            cells[made] = [new if new == old else None for new, old in zip(row, cells.get(made, row), strict=True)]
+        if len({made.design.classes for made in cells}) > 1:
+            raise InputError("observer.classes cannot be swept, since their figures differ. Write two studies.")
+        for column, values in zip(self.columns, zip(*cells.values(), strict=True), strict=True):
+            if all(value is None for value in values):
+                raise InputError(f"{column} is swept, but nothing in this study depends on it. Give it one value.")
+        return cells, cohorts
+
+    def _jobs(self) -> list[Job]:
+        sizes: dict[Product, tuple[int, int]] = {}
+
+        def want(products: Iterable[Product], anatomies: int, batches: int) -> None:
+            for product in products:
+                old = sizes.get(product, (0, 0))
+                if anatomies > old[0] or batches > old[1]:
+                    want(product.inputs, anatomies, batches)
+                    sizes[product] = (max(anatomies, old[0]), max(batches, old[1]))
+
+        for made in self.treatments:
+            want(made.features, made.design.anatomies, made.design.batches)
+        want([self.ranking.scores, self.ranking, *self.cohorts.values()], 1, 1)
+        jobs: dict[Hashable, Job] = {}
+        for product, size in sizes.items():
+            grid = product.grid(*size)
+            jobs.setdefault((product.family, grid), Job(grid)).products.append(product)
+        return sorted(jobs.values(), key=lambda job: STAGES.index(job.stage))
+
+    def manifest(self) -> dict[str, Any]:
+        """All that is needed to read the results, so that reading never depends on how keys are made."""
+        tables: dict[str, dict[Hashable, int]] = {"designs": {}, "readings": {}, "cohorts": {}, "features": {}}
+
+        def number(table: str, item: Hashable) -> int:
+            return tables[table].setdefault(item, len(tables[table]))
+
+        rows = [
+            {
+                "cells": cells,
+                "contest": contest,
+                "design": number("designs", made.design),
+                "reading": number("readings", made.reading),
+                "cohort": number("cohorts", self.cohorts[made].path),
+                "features": [number("features", features) for features in made.features],
+            }
+            for (made, cells), contest in zip(self.cells.items(), self.ranking.contests, strict=True)
+        ]
+        listed: dict[str, list[Any]] = {name: list(table) for name, table in tables.items()}
+        return {
+            "columns": self.columns,
+            "conditions": self.conditions,
+            "metrics": self.ranking.scores.metrics,
+            "scores": self.ranking.scores.path,
+            "ranking": self.ranking.path,
+            "treatments": rows,
+            "designs": [design._asdict() for design in listed["designs"]],
+            "readings": [asdict(reading) for reading in listed["readings"]],
+            "cohorts": listed["cohorts"],
+            "features": [features.lineage() for features in listed["features"]],
+            "jobs": [
+                {"stage": job.stage, "grid": job.grid, "paths": [product.path for product in job.products]}
+                for job in self.jobs
+            ],
+        }

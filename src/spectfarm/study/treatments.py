@@ -1,0 +1,204 @@
+"""From the settings of one point of the sweep to the products that it needs, refusing what cannot be simulated."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from spectfarm import physics
+from spectfarm.display import Screen
+from spectfarm.errors import InputError
+from spectfarm.observers import Reading
+from spectfarm.study import defaults, limits
+from spectfarm.study import settings as tables
+from spectfarm.study.design import Design
+from spectfarm.study.laws import stream
+from spectfarm.study.population import Patients
+from spectfarm.study.settings import CLASSES, IMAGES, Settings
+from spectfarm.study.stages.anatomy import Anatomy
+from spectfarm.study.stages.counts import BQ_PER_MCI, CountLevel, Counts, Tracer
+from spectfarm.study.stages.features import Channels, Features
+from spectfarm.study.stages.images import Images, Model, SideWindows, Slab
+from spectfarm.study.stages.projections import Exposure, Primaries, Scan, Scatter, Window
+from spectfarm.study.stages.results import Cohort
+from spectfarm.study.stages.scores import Treatment
+from spectfarm.study.sweep import Point, validated
+from spectfarm.study.wording import blaming, shown, suggestion
+
+Isotopes = tuple[tuple[str, tables.Isotope], ...]
+
+
+def isotope_table(own: Mapping[str, dict]) -> Isotopes:
+    """The built-in isotopes and the study's own."""
+    table = {
+        name: tables.Isotope(
+            lines_kev=tuple(isotope.lines_kev.items()),
+            window_kev=isotope.window_kev,
+            activity_mci=defaults.ACTIVITY_MCI[name],
+            heart_share=defaults.HEART_SHARE[name],
+        )
+        for name, isotope in physics.ISOTOPES.items()
+    }
+    for name, values in own.items():
+        if name.lower() in table or not (name.isidentifier() and name.isascii()):
+            raise InputError(f"isotopes.{name} needs a name of its own, made of letters and digits, such as i123.")
+        isotope = table[name.lower()] = validated(tables.Isotope, values, f"isotopes.{name}.")
+        if len(dict(isotope.lines_kev)) < len(isotope.lines_kev):
+            raise InputError(f"isotopes.{name}.lines_kev lists an energy twice. Give it once, with the summed yield.")
+        with blaming(f"isotopes.{name}."):
+            physics.photopeak_kev(dict(isotope.lines_kev), _window(isotope.window_kev))
+    return tuple(table.items())
+
+
+def treatment(point: Point, isotopes: Isotopes) -> tuple[Treatment, Cohort]:
+    observer, population = point.stress.observer, point.stress.population
+    names = [name for name in IMAGES if name in (observer.images or IMAGES[: observer.classes - 1])]
+    if len(names) < observer.classes - 1:
+        raise InputError("observer.images names one image, but three classes need both. Remove that key.")
+    features = []
+    for name in names:
+        other = IMAGES[1 - IMAGES.index(name)]
+        # The other image matters only as a source of crosstalk, so its processing must not defeat the cache.
+        own = getattr(point, name)
+        crosstalk = getattr(point, other)._replace(reconstruction=own.reconstruction, display=own.display)
+        features.append(_features(name, own, other, crosstalk, isotopes))
+    anatomy = features[0].images.anatomy
+    design = Design(population.anatomies or 1, population.realizations, anatomy.locations, CLASSES[observer.classes])
+    seed = stream(point.stress.general.seed, "internal noise") if observer.internal_noise else 0
+    reading = Reading(observer.training == "hold-out", observer.templates == "pooled", observer.internal_noise, seed)
+    result = Treatment(tuple(features), design, reading)
+    limits.check_cases(design, reading.hold_out, reading.pooled, result.feature_count)
+    return result, _cohort(anatomy.patients, tuple(part.images.counts.emitters[0][0] for part in features), design)
+
+
+@lru_cache(1024)
+def _cohort(patients: Patients, tracers: tuple[Tracer, ...], design: Design) -> Cohort:
+    return Cohort(patients, tuple(replace(tracer, dose=0.0) for tracer in tracers), design)
+
+
+def _window(edges: tuple[float, ...]) -> Window:
+    return (edges[0], edges[1])
+
+
+@lru_cache(16_384)
+def _features(name: str, own: Settings, other_name: str, other: Settings, isotopes: Isotopes) -> Features:
+    limits.check_display(own)
+    display, observer = own.display, own.observer
+    filtered = (display.cutoff, display.order, display.root) if display.filter != "none" else None
+    parameters: tuple[float, ...] = {
+        "square": (observer.start_frequency,),
+        "dog": (observer.start_frequency, observer.dog_ratio),
+        "laguerre-gauss": (observer.width_pixels,),
+        "gabor": (observer.start_frequency, observer.orientations),
+    }[observer.channels]
+    injected = {name: own, other_name: other} if own.acquisition.protocol == "simultaneous" else {name: own}
+    return Features(
+        _images(own, injected, dict(isotopes)),
+        Screen(filtered, display.crop, display.zoom, display.window),
+        Channels(observer.channels, observer.channel_count, parameters, observer.pixels == "zoomed"),
+    )
+
+
+def _images(own: Settings, injected: dict[str, Settings], isotopes: dict[str, tables.Isotope]) -> Images:
+    """`injected` holds the settings of each image whose tracer is in the body, this one's first."""
+    scan, reconstruction = _scan(own), own.reconstruction
+    chosen = {image: _isotope(image, settings, isotopes) for image, settings in injected.items()}
+    if len({name for name, _ in chosen.values()}) < len(chosen):
+        raise InputError(
+            'acquisition.protocol = "simultaneous", but both images use one isotope. Give acquisition.isotope two.'
+        )
+    tracers = [(_tracer(image, injected[image], scan, *chosen[image]), chosen[image][1]) for image in injected]
+    low, high = _window(own.acquisition.window_kev or tracers[0][1].window_kev)
+    with blaming("acquisition."):
+        physics.photopeak_kev(dict(tracers[0][1].lines_kev), (low, high))
+
+    def counts(window: Window, role: str) -> Counts:
+        emitters = tuple((tracer, _exposure(scan, isotope, window, own.transport)) for tracer, isotope in tracers)
+        return Counts(emitters, own.acquisition.time_s, role)
+
+    iterative = reconstruction.method == "osem"
+    letters = reconstruction.compensation if iterative else ""
+    scatter = reconstruction.scatter or ("model" if "S" in letters else "none")
+    scatter = "none" if scatter == "model" and not iterative else scatter
+    limits.check_reconstruction(own, letters, scatter)
+    width = reconstruction.tew_width_kev
+    sides = counts((low - width, low), "lower"), counts((high, high + width), "upper"), reconstruction.tew_fwhm_cm
+    return Images(
+        counts=counts((low, high), "main"),
+        classes=CLASSES[own.observer.classes],
+        model=Model("A" in letters, "D" in letters, scatter == "model"),
+        side_windows=SideWindows(*sides) if scatter == "tew" else None,
+        ideal_scatter=scatter == "ideal",
+        ideal_crosstalk=reconstruction.crosstalk == "ideal" and len(tracers) > 1,
+        subsets=reconstruction.subsets if iterative else None,
+        iterations=reconstruction.iterations if iterative else None,
+        slab=Slab(own.slab.slices if own.display.filter == "3d" else 1, own.slab.pixels, own.slab.pixel_cm),
+        keep_volumes=reconstruction.keep_volumes,
+    )
+
+
+def _isotope(image: str, settings: Settings, isotopes: dict[str, tables.Isotope]) -> tuple[str, tables.Isotope]:
+    name = settings.acquisition.isotope or defaults.ISOTOPE[image]
+    if name not in isotopes:
+        raise InputError(
+            f"acquisition.isotope = {shown(name)} is neither built in nor under [isotopes]. "
+            f"{suggestion(name, isotopes)}"
+        )
+    return name, isotopes[name]
+
+
+def _exposure(scan: Scan, isotope: tables.Isotope, window: Window, transport: tables.Transport) -> Exposure:
+    scatter = Scatter(scan, isotope.lines_kev, window, transport.histories, transport.seed)
+    return Exposure(
+        Primaries(scan, isotope.lines_kev, window, transport.oversampling), scatter if transport.scatter else None
+    )
+
+
+def _tracer(image: str, settings: Settings, scan: Scan, name: str, isotope: tables.Isotope) -> Tracer:
+    acquisition, uptake = settings.acquisition, settings.uptake
+    activity_mci = getattr(acquisition, f"{name}_mci", None)
+    dose: float | CountLevel = (
+        (activity_mci or isotope.activity_mci) * BQ_PER_MCI * (uptake.heart_share or isotope.heart_share)
+    )
+    if acquisition.slice_counts is not None:
+        if activity_mci or uptake.heart_share:
+            key = f"acquisition.{name}_mci" if activity_mci else "uptake.heart_share"
+            raise InputError(
+                f"{key} and acquisition.slice_counts both set the activity. "
+                "Remove one, for instance with --set acquisition.slice_counts="
+            )
+        reference = replace(scan, camera=physics.Camera.named("LEHR"), start_deg=-45.0, arc_deg=180.0)
+        dose = CountLevel(
+            acquisition.slice_counts / acquisition.slice_cm,
+            acquisition.counted == "myocardium",
+            _exposure(reference, isotope, _window(isotope.window_kev), settings.transport),
+        )
+    laws = [(key, law) for key, law in uptake if key != "heart_share" and law is not None]
+    return Tracer(image, settings.general.seed, dose, (*laws, ("contrast", settings.defects.contrast)))
+
+
+def _scan(settings: Settings) -> Scan:
+    acquisition, population, defects = settings.acquisition, settings.population, settings.defects
+    limits.check_patients(settings)
+    positions = defects.positions * (len(defects.angles_deg) // len(defects.positions))
+    patients = Patients(
+        seed=settings.general.seed if population.anatomies else None,
+        sex=population.sex,
+        torso=tuple((name, value) for name, value in settings.phantom if value is not None),
+        sites=tuple(zip(defects.angles_deg, positions, strict=True)),
+        extent_deg=defects.extent_deg,
+        length_cm=defects.length_cm,
+    )
+    dimensions = settings.camera.model_dump(exclude_none=True)
+    circular = not isinstance(acquisition.radius_cm, str)
+    scan = Scan(
+        Anatomy(patients, acquisition.bins, acquisition.bin_cm, acquisition.rows % 2 == 1),
+        physics.Camera.named(**dimensions),
+        acquisition.rows,
+        acquisition.views,
+        acquisition.start_deg,
+        acquisition.arc_deg,
+        float(acquisition.radius_cm) if circular else None,
+        None if circular else acquisition.clearance_cm,
+    )
+    limits.check_fit(scan, population.anatomies or 1, settings.display.crop * settings.slab.pixel_cm)
+    return scan

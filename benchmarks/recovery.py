@@ -1,6 +1,6 @@
 """The figures of docs/scatter-compensation.md: what scatter compensation recovers, and what it costs.
 
-python benchmarks/recovery.py [recovery] [subsets] [cost] [--cache FOLDER]
+python benchmarks/recovery.py [recovery] [convergence] [cost] [--cache FOLDER]
 """
 
 import argparse
@@ -109,15 +109,23 @@ def recovery(cache):
             row(patient, isotope, *ratios, *scan.errors(plain, reference)[:2], *scan.errors(compensated, reference))
 
 
-def subsets(cache):
-    row("Isotope", "Subsets", "Iterations", "Myocardium", "Liver", "Liver's edge")
-    for isotope in physics.ISOTOPES:
-        scan = Scan("medium", isotope, cache)
-        for count, kept in ((1, [20, 80]), (4, [20, 40]), (16, [5, 20, 60])):
-            references = osem(scan.counts[0], scan.projector, count, kept)
-            volumes = osem(scan.counts.sum(0), scan.projector, count, kept, scatter=scan.model())
-            for iterations, volume, reference in zip(kept, volumes, references, strict=True):
-                row(isotope, count, iterations, *scan.errors(volume, reference))
+def convergence(cache):
+    row("Patient", "Isotope", "Subsets", "Iterations", "Myocardium", "Liver", "Myocardium, given the true scatter")
+    every = {1: [80], 4: [20, 80], 16: [5, 20, 80]}
+    runs = [
+        ("medium", "tc99m", every),
+        ("medium", "tl201", every),
+        *((p, "tl201", {16: [20, 80]}) for p in ("small", "woman")),
+    ]
+    for patient, isotope, schedules in runs:
+        scan = Scan(patient, isotope, cache)
+        (primary, scatter), model = scan.counts, scan.model()
+        for subsets, kept in schedules.items():
+            known = osem([primary, primary + scatter], scan.projector, subsets, kept, additive=[0 * scatter, scatter])
+            volumes = osem(primary + scatter, scan.projector, subsets, kept, scatter=model)
+            for iterations, volume, (reference, ideal) in zip(kept, volumes, known, strict=True):
+                errors = *scan.errors(volume, reference)[:2], scan.errors(ideal, reference)[0]
+                row(patient, isotope, subsets, iterations, *errors)
 
 
 def seconds(function, *arguments, **keywords):
@@ -144,7 +152,7 @@ def cost(cache):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (cost, recovery, subsets)}
+    tables = {table.__name__: table for table in (cost, recovery, convergence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--cache", type=Path, help="an existing folder that keeps the simulated counts between runs")

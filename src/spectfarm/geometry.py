@@ -62,13 +62,13 @@ def reach_cm(outline_cm: Array, angles_deg: ArrayLike) -> Array:
 def block_sum(array: Array, factor: int, axes: int) -> Array:
     """Sum blocks of `factor` cells along each of the last `axes` axes, whose lengths it must divide."""
     for axis in range(array.ndim - axes, array.ndim):
-        parts = (array[(slice(None),) * axis + (slice(start, None, factor),)] for start in range(factor))
-        array = sum(parts, start=np.float32(0))  # type: ignore[assignment]
+        parts: Any = (array[(slice(None),) * axis + (slice(start, None, factor),)] for start in range(factor))
+        array = sum(parts, start=np.zeros((), np.float32))
     return array
 
 
 def recentre(array: Array, shape: tuple[int, ...]) -> Array:
     """Crop or zero-pad the last axes to `shape` about their centre. Each length must change by an even number."""
     margins = [(new - old) // 2 for old, new in zip(array.shape[-len(shape) :], shape, strict=True)]
-    kept = array[(..., *(slice(-margin, margin) if margin < 0 else slice(None) for margin in margins))]
-    return np.pad(kept, [(0, 0)] * (array.ndim - len(shape)) + [(max(margin, 0),) * 2 for margin in margins])
+    kept: Any = (..., *(slice(-margin, margin) if margin < 0 else slice(None) for margin in margins))
+    return np.pad(array[kept], [(0, 0)] * (array.ndim - len(shape)) + [(max(margin, 0),) * 2 for margin in margins])

@@ -86,11 +86,14 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
 
 def _close(cluster: LocalCluster, others: set) -> None:
     """Workers hold nothing of value, and a kernel cannot be interrupted, so they are not waited for."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
     for nanny in cluster.workers.values():
         nanny.status = type(nanny.status).closing_gracefully
     for process in set(multiprocessing.active_children()) - others:
         process.kill()
     cluster.close()
+    logging.disable(disabled)
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class Monitor:
 
     def _poll(self, venue: Venue, now: float) -> None:
         try:
-            if venue.client.status != "running":
+            if venue.client.status != "running" or venue.client.scheduler is None:
                 raise OSError
             workers = venue.client.sync(venue.client.scheduler.identity, callback_timeout=30)["workers"]
         except (OSError, TimeoutError):

@@ -29,7 +29,7 @@ def poisson(mean: ArrayLike, streams: ArrayLike, bins: ArrayLike | None = None) 
     `streams` holds one 64-bit key per row; rows with different keys are independent. `bins` numbers the bins of
     a row, by default from 0, so that a cropped row can get the counts that the whole one would.
     """
-    means = np.require(mean, np.float32, "CAW")
+    means = np.require(mean, np.float32, ["C", "A", "W"])
     keys = np.asarray(streams, np.uint64)
     if keys.shape != means.shape[:1] or not means.ndim:
         raise InputError(f"streams has shape {keys.shape}. Give one key for each row of mean, {means.shape[:1]}.")

@@ -12,7 +12,7 @@ def stacked(name: str, values: ArrayLike, shape: tuple[int, ...], axes: str) -> 
     array = np.asarray(values)
     if array.shape[-3:] != shape:
         raise InputError(f"{name} has shape {array.shape}, but this projector needs [..., {axes}] ending in {shape}.")
-    return np.require(array, np.float32, "CAW").reshape(-1, *shape), array.shape[:-3]
+    return np.require(array, np.float32, ["C", "A", "W"]).reshape(-1, *shape), array.shape[:-3]
 
 
 def require_non_negative(name: str, values: Array) -> None:

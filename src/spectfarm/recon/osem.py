@@ -59,7 +59,7 @@ def osem(
 
     gains = projector.gains(subsets)
     steps = list(zip(projector.subsets(subsets), gains, strict=True))
-    start = gains.any(0).astype(np.float32)
+    start = np.asarray(gains.any(0), np.float32)
     for block in projector.blocks(len(stack), whole=model is not None):
         measured = block.put_projections(stack, block.workspace.counts)
         background = None if known is None else block.put_projections(known, block.workspace.additive)

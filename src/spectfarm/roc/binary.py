@@ -64,7 +64,7 @@ def d_a_terms(
         index = np.zeros(len(ratings), int) if strata is None else strata
         sizes = np.bincount(index)
         residual = ratings - (np.bincount(index, ratings) / np.maximum(sizes, 1))[index]
-        squares.append(residual**2 * len(ratings) / max(len(ratings) - np.count_nonzero(sizes), 1))
+        squares.append(residual**2 * len(ratings) / max(len(ratings) - int(np.count_nonzero(sizes)), 1))
     variance = (squares[0].mean() + squares[1].mean()) / 2 + internal_noise
     if not variance:
         raise InputError("Every rating of a class is the same, so dA is undefined. Check that the images hold counts.")

@@ -97,7 +97,7 @@ def read(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | Non
         document = parse(_load(str(study)), str(study), Path(study).stem)
     for key, value in (changes or {}).items():
         if key == "name" or key.startswith("isotopes."):
-            table = document.as_table() | {"name": value if key == "name" else document.name}
+            table: Values = document.as_table() | {"name": value if key == "name" else document.name}
             if key != "name":
                 isotope, _, setting = key.removeprefix("isotopes.").partition(".")
                 table["isotopes"].setdefault(isotope, {})[setting] = value

@@ -48,7 +48,8 @@ def _form(value: Any) -> str:
     return "(law)" if isinstance(value, dict | Law) else "(number)"
 
 
-_Number, _Law = Annotated[float, Tag("(number)")], Annotated[Law, Tag("(law)")]
+_Number = Annotated[float, Tag("(number)")]
+_Law = Annotated[Law, Tag("(law)")]
 _FORMS = Discriminator(_form, custom_error_type="form", custom_error_message="Input should be a number or a law")
 Varying = Annotated[_Number | _Law, _FORMS]
 

@@ -90,6 +90,6 @@ def as_shares(fractions: Array, scale: float = 1.0) -> Array:
 
 def body_shape(water: Array) -> tuple[int, ...]:
     """The smallest grid with the same centre that holds the whole body."""
-    filled = water.any(0)
-    margins = [int(min(line.argmax(), line[::-1].argmax())) for line in (filled.any(1), filled.any(0))]
+    filled = water.max(0)
+    margins = [int(min(line.argmax(), line[::-1].argmax())) for line in (filled.max(1) > 0, filled.max(0) > 0)]
     return (len(water), *(size - 2 * margin for size, margin in zip(filled.shape, margins, strict=True)))

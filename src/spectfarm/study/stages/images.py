@@ -182,7 +182,7 @@ def slab_frames(anatomy: Anatomy, index: int, read: Reader) -> list[Frame]:
     """For each location, the ventricle's axes moved along the long axis to the defect's centroid."""
     origin, lateral, anterior, apex = read(anatomy.path, "frame", (index,))[0]
     heights = ((read(anatomy.path, "centroids", (index,))[0] - origin) @ apex).round(6)
-    return [Frame(*map(tuple, (origin + height * apex, lateral, anterior, apex))) for height in heights]  # type: ignore[arg-type]
+    return [Frame(*map(tuple, (origin + height * apex, lateral, anterior, apex))) for height in heights]
 
 
 @keep(2)
@@ -190,7 +190,7 @@ def set_up(primaries: Primaries, model: Model, slab: Slab, all_rows: bool, index
     """Only the rows that reach the slabs are reconstructed, unless `all_rows` or a scatter model needs the rest."""
     scan, lines_kev = primaries.scan, dict(primaries.lines_kev)
     voxel_cm, bins = scan.anatomy.voxel_cm, scan.anatomy.bins
-    geometry = scan.geometry(index, read) | {"voxel_cm": voxel_cm}
+    geometry: dict[str, Any] = scan.geometry(index, read) | {"voxel_cm": voxel_cm}
     energy_kev = physics.photopeak_kev(lines_kev, primaries.window_kev)
     fwhm_cm = partial(scan.camera.fwhm_cm, energy_kev) if model.blur else None
     water, bone = recentre(read(scan.anatomy.path, "densities", (index,))[0], (scan.rows, bins, bins))
@@ -209,7 +209,7 @@ def set_up(primaries: Primaries, model: Model, slab: Slab, all_rows: bool, index
     projector = Projector(mu, fwhm_cm=fwhm_cm, support=water.any(0), **geometry)
     scatter = None
     if model.scatter:
-        spectrum = {"lines_kev": lines_kev, "window_kev": primaries.window_kev, "camera": scan.camera}
+        spectrum: dict[str, Any] = {"lines_kev": lines_kev, "window_kev": primaries.window_kev, "camera": scan.camera}
         scatter = physics.EffectiveSource(water, bone, **geometry, **spectrum)
     readout = readout[:, rows.start * bins**2 : rows.stop * bins**2]
     return Setup(rows, projector, scatter, readout, np.array([distinct.index(frame) for frame in frames]))

@@ -18,8 +18,8 @@ Lines = tuple[tuple[float, float], ...]
 Window = tuple[float, float]
 
 # Histories go where the scatter behind the heart comes from. These are shares of `transport.histories`.
-_HISTORY_SHARES = {"myocardium": 1.0, "liver": 1.0, "body": 1.0, "lungs": 0.25, "right_ventricle": 0.25}
-_OTHER_SHARE = 0.1
+_HISTORY_SHARES = {"myocardium": 1.0, "liver": 1.0, "body": 1.0}
+_OTHER_SHARE = 0.25
 #: A typical body's cross-section, for estimates of cost.
 BODY_CM2 = 780.0
 

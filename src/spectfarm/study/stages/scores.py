@@ -125,5 +125,5 @@ class Scores(Product):
                 "templates": result.templates,
             }
             for name, value in values.items():
-                arrays[name][(row, *map(slice, value.shape))] = value
+                arrays[name][row][tuple(slice(size) for size in value.shape)] = value
         yield arrays

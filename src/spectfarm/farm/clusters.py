@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from types import ModuleType
 from typing import NamedTuple
+from unittest import mock
 
 import dask
 from distributed import Client, LocalCluster, Worker, WorkerPlugin
@@ -17,6 +19,13 @@ from distributed import Client, LocalCluster, Worker, WorkerPlugin
 from spectfarm.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
+_ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")},
+    # Dask has glibc hand back every freed array, and faulting those pages in again takes a third of a worker's time.
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 class Venue(NamedTuple):
@@ -57,6 +66,7 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
     settings = {
         # A cluster whose workers crash would otherwise drop them for good.
         "distributed.deploy.lost-worker-timeout": "1 day",
+        "distributed.nanny.pre-spawn-environ": _ENVIRONMENT,
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "500 ms",
         "distributed.admin.system-monitor.interval": "2 s",
@@ -65,6 +75,7 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
     others = set(multiprocessing.active_children())
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
+        stack.enter_context(mock.patch.dict(os.environ))  # Dask sets its workers' variables in this process too.
         stack.enter_context(_hidden_main())
         cluster = LocalCluster(
             n_workers=workers,

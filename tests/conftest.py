@@ -11,3 +11,60 @@ def reference():
     if not folder:
         pytest.skip("SPECTFARM_REFERENCE does not name the folder of reference data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A binary study on a very coarse grid, without Monte Carlo: a few tasks of a fraction of a second each."""
+    return {
+        "seed": 3,
+        "population.realizations": 24,
+        "defects.angles_deg": [30, 200],
+        "acquisition.tc99m_mci": 2,
+        "acquisition.bins": 44,
+        "acquisition.rows": 18,
+        "acquisition.bin_cm": 1.0,
+        "acquisition.views": 12,
+        "transport.scatter": False,
+        "transport.oversampling": 1,
+        "reconstruction.iterations": [1, 3],
+        "display.cutoff": [0.1, 0.2],
+        "display.zoom": 2,
+        "observer.channel_count": 3,
+    }
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One worker thread in this process, which saves starting a cluster for every run."""
+    from distributed import Client
+
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, set_as_default=False, scheduler_kwargs={"dashboard": False}, **options) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def binary(tiny, client, tmp_path_factory):
+    """The results of `tiny`. Copy `binary.store.name` before changing anything."""
+    import spectfarm
+
+    return spectfarm.run(tiny, tmp_path_factory.mktemp("binary") / "study.zarr", client)
+
+
+@pytest.fixture(scope="session")
+def dual(client, tmp_path_factory):
+    """The results of a small three-class population, with scatter and crosstalk. Copy before changing."""
+    import spectfarm
+
+    changes = {"acquisition.tc99m_mci": [8, 16, 24], "acquisition.views": 8, "transport.histories": 10_000}
+    return spectfarm.run("demo-dual", tmp_path_factory.mktemp("dual") / "study.zarr", client, set=changes)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI provides every browser, server and data file, so a skip there is a fault."""
+    report = yield
+    if report.skipped and os.environ.get("SPECTFARM_REQUIRE_ALL"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report

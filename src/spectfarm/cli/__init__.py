@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import spectfarm
-from spectfarm.cli import analysis, studies
+from spectfarm.cli import analysis, arrays, dashboard, readers, studies, upkeep
 from spectfarm.errors import InputError, SpectfarmError
 
 app = typer.Typer(
@@ -18,8 +18,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (*studies.COMMANDS, *analysis.COMMANDS):
-    app.command()(command)
+for module in (studies, analysis, dashboard, upkeep, arrays):
+    for command in module.COMMANDS:
+        app.command()(command)
+app.add_typer(readers.app, name="readers")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,60 @@
+"""Slow reads and sums, kept off the server's event loop and rationed so that they do not slow a live run."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+#: Work is repeated for newer data only after this many times its own processor time: at most 2% of a core.
+_REST = 50
+_KEPT = 8
+_PATIENCE_S = 0.03
+
+
+class Pending(Exception):
+    """The answer is being computed. Ask again."""
+
+
+@dataclass
+class _Answer:
+    version: Hashable
+    earlier: Future | None
+    future: Future = field(default_factory=Future)
+    renewable_at: float = float("inf")
+
+    def compute(self, work: Callable[[], Any]) -> None:
+        began = time.process_time()
+        try:
+            self.future.set_result(work())
+        except Exception as error:
+            self.future.set_exception(error)
+        self.earlier, self.renewable_at = None, time.monotonic() + _REST * (time.process_time() - began)
+
+
+class Background:
+    """Each named job runs one computation at a time, so a dragged slider builds no queue, and keeps its last few."""
+
+    def __init__(self) -> None:
+        self._answers: dict[str, dict[Hashable, _Answer]] = defaultdict(dict)
+
+    def get(self, job: str, key: Hashable, work: Callable[[], Value], version: Hashable = None) -> Value:
+        """What `work` returns or raises for `key`, or `Pending`. An older `version` serves until the new is ready."""
+        answers = self._answers[job]
+        answer = answers.get(key)
+        if answer is None or (answer.version != version and time.monotonic() >= answer.renewable_at):
+            if all(other.future.done() for other in answers.values()):
+                answers.pop(key, None)
+                if len(answers) >= _KEPT:
+                    del answers[next(iter(answers))]
+                answer = answers[key] = _Answer(version, answer and answer.future)
+                threading.Thread(target=answer.compute, args=(work,), daemon=True).start()
+                wait([answer.future], _PATIENCE_S)
+        ready = answer and (answer.earlier or answer.future)
+        if not (ready and ready.done()):
+            raise Pending
+        return ready.result()

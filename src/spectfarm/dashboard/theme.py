@@ -1,0 +1,104 @@
+"""The look of every figure and table: colours, chart frames, and HTML in which all text is escaped."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+from bokeh.models import Div, InlineStyleSheet, SaveTool
+from bokeh.plotting import figure
+
+#: Okabe and Ito's colours, which readers with any common colour blindness can tell apart; yellow is left out.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("circle", "square", "triangle", "diamond", "inverted_triangle", "hex", "star")
+INK, MUTED, RULE = "#1c2430", "#5b6675", "#dfe3e8"
+#: A page's content in pixels, and one of two charts side by side.
+WIDTH, HALF = 960, 480
+
+_TEXT_CSS = f"""
+:host {{ font: 13px/1.45 Helvetica, Arial, sans-serif; color: {INK}; }}
+.bk-clearfix {{ display: block !important; width: 100%; }}
+p {{ margin: 0 0 6px; }} a {{ color: {COLOURS[0]}; }} small {{ color: {MUTED}; font-size: 12px; }}
+.scroll {{ max-height: 300px; overflow: auto; }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100%; }}
+th {{ position: sticky; top: 0; background: white; color: {MUTED}; vertical-align: bottom; }}
+th, td {{ padding: 3px 14px 3px 0; text-align: left; border-bottom: 1px solid {RULE}; }}
+.empty {{ padding: 18px; border: 1px dashed #b8c0ca; border-radius: 6px; color: {MUTED}; text-align: center; }}
+.figures {{ display: flex; gap: 44px; margin-bottom: 6px; }} .figures b {{ display: block; font-size: 22px; }}
+progress {{ width: 100%; min-width: 140px; accent-color: {COLOURS[0]}; }}
+"""
+
+_METRIC_NAMES = {
+    "d_a": "Detectability dA",
+    "auc": "AUC",
+    "auc_from_d_a": "AUC from dA",
+    "vus": "VUS",
+    "vus_gaussian": "VUS of fitted Gaussians",
+    "auc_stress": "AUC, stress image",
+    "auc_rest": "AUC, rest image",
+    "auc_normal_reversible": "AUC, normal v reversible",
+    "auc_normal_fixed": "AUC, normal v fixed",
+    "auc_reversible_fixed": "AUC, reversible v fixed",
+    "rmse": "RMSE",
+}
+
+
+class Html(str):
+    """Markup that is safe already. Any other text is escaped."""
+
+
+def markup(value: Any) -> Html:
+    return value if isinstance(value, Html) else Html(escape(str(value)))
+
+
+def tag(name: str, *parts: Any, **attributes: Any) -> Html:
+    """An element; write `class_` for `class`."""
+    settings = "".join(f' {key.rstrip("_")}="{escape(str(value))}"' for key, value in attributes.items())
+    return Html(f"<{name}{settings}>{''.join(map(markup, parts))}</{name}>")
+
+
+def table(headings: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Html:
+    head = tag("tr", *(tag("th", heading) for heading in headings))
+    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), class_="scroll")
+
+
+def headline(figures: dict[str, Any]) -> Html:
+    """A row of large figures, each under its name."""
+    return tag("div", *(tag("div", tag("small", name), tag("b", x)) for name, x in figures.items()), class_="figures")
+
+
+def text(html: Html | None = None, width: int = WIDTH, **options: Any) -> Div:
+    """A block for what `tag` and `table` make."""
+    sheet = InlineStyleSheet(css=_TEXT_CSS)
+    return Div(text=html or "", width=width, margin=(4, 0), disable_math=True, stylesheets=[sheet], **options)
+
+
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric)
+
+
+def chart(name: str, x_label: str = "", y_label: str = "", **options: Any) -> figure:
+    """An empty figure whose save button writes `name`.svg. `options` are those of `bokeh.plotting.figure`."""
+    defaults = {"width": HALF, "height": 340, "tools": "box_zoom,reset", "toolbar_location": "above"}
+    plot = figure(
+        name=name,
+        x_axis_label=x_label,
+        y_axis_label=y_label,
+        output_backend="svg",
+        outline_line_color=None,
+        **defaults | options,
+    )
+    plot.add_tools(SaveTool(filename=name, description="Save as SVG"))
+    plot.toolbar.logo = None
+    plot.grid.grid_line_color = "#eef0f3"
+    for axis in plot.axis:
+        axis.update(
+            axis_label_text_font_style="normal",
+            axis_label_text_color=INK,
+            major_label_text_font_size="12px",
+            axis_line_color=MUTED,
+            major_tick_line_color=MUTED,
+            major_tick_in=0,
+            minor_tick_line_color=None,
+        )
+    return plot

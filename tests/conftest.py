@@ -1,5 +1,7 @@
 import os
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,3 +70,9 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("SPECTFARM_REQUIRE_ALL"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def oracle(reference):
+    """The reference folder's slow, plain statistics."""
+    return SimpleNamespace(**runpy.run_path(str(reference / "oracle.py")))

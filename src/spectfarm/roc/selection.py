@@ -6,6 +6,7 @@ from spectfarm.geometry import Array
 from spectfarm.roc.estimate import ALPHA, quantile
 
 _BLOCK = 256
+_SPLITS = 100
 
 
 def tied_with_best(values: Array, influence: Array, df: float) -> Array:
@@ -29,16 +30,21 @@ def tied_with_best(values: Array, influence: Array, df: float) -> Array:
 
 
 def cross_validated(values: Array, influence: Array, tested: float) -> tuple[float, Array]:
-    """The figure of the best of several treatments, and its influence, free of the optimism of choosing it.
+    """The figure of the best of several treatments, free of the optimism of choosing it, and an influence for it.
 
-    Each group is scored under the treatment that is best without that group. With G tested groups, a treatment's
-    figure without a group is `value - influence / sqrt(G (G - 1)) * G`, and the group's own is its pseudovalue.
+    The treatment is chosen on a random half of the groups and scored on the other half, both ways round, and 100
+    such splits are averaged. With G `tested` groups, a group's own figure is `value + influence sqrt(G (G - 1))`.
+    The influence is that of the treatment that is best on all groups; the average varies no more than one does.
     """
-    without = values[:, None] - influence * np.sqrt(tested / (tested - 1))
-    choice, groups = without.argmax(0), np.arange(influence.shape[1])
-    counted = influence.any(0) if influence.any() else groups >= 0
-    pseudovalues = values[choice] + influence[choice, groups] * np.sqrt(tested * (tested - 1))
-    return float(pseudovalues[counted].mean()), influence[choice, groups]
+    best = int(values.argmax())
+    terms = influence[:, influence.any(0)] * np.sqrt(tested * (tested - 1))
+    groups = terms.shape[1]
+    if groups < 2:
+        return float(values[best]), influence[best]
+    halves = np.random.default_rng(0).random((_SPLITS, groups)).argsort(1) < groups // 2
+    choosing = np.r_[halves, ~halves]
+    chosen = (values[:, None] + terms @ (choosing.T / choosing.sum(1))).argmax(0)
+    return float(np.mean((values[chosen, None] + terms[chosen])[~choosing])), influence[best]
 
 
 def peak(places: Array, values: Array, influence: Array, df: float) -> tuple[float, float, float]:

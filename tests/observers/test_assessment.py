@@ -1,0 +1,131 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from spectfarm.observers import Reading, assess, check, hotelling_template
+from spectfarm.roc import auc, d_a, difference, vus
+
+model = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/coverage.py")))
+
+
+def correlated(classes, draws=24, seed=0):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(draws, 2, classes, 4)) + 0.7 * rng.normal(size=(2, classes, 4))
+    return 1000 + features @ rng.normal(size=(4, 4)), np.arange(draws) // 3
+
+
+def plainly_rated(features, groups, reading, low, high):
+    """Ratings by explicit loops over groups and locations; NaN for cases that only train."""
+    ratings = np.full(features.shape[:3], np.nan)
+    for group in np.unique(groups):
+        training = np.isin(groups % 4, (0, 1)) if reading.hold_out else groups != group
+        for location in range(features.shape[1] if not training[groups == group].any() else 0):
+            cases = features[training][:, slice(None) if reading.pooled else [location]]
+            a, b = (cases[:, :, k].reshape(-1, features.shape[-1]) for k in (low, high))
+            template = np.linalg.solve(np.cov(a.T) / 2 + np.cov(b.T) / 2, b.mean(0) - a.mean(0))
+            ratings[groups == group, location] = (
+                features[groups == group, location] - (a.mean(0) + b.mean(0)) / 2
+            ) @ template
+    return ratings
+
+
+READINGS = [Reading(hold_out, pooled) for hold_out in (False, True) for pooled in (False, True)]
+
+
+def test_the_template_matches_the_oracle(oracle):
+    absent, present = correlated(2)[0][:, 0].swapaxes(0, 1)
+    np.testing.assert_allclose(
+        hotelling_template(absent, present[:15]), oracle.hotelling_template(present[:15], absent), 1e-7
+    )
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_binary_figures_come_from_cases_that_did_not_train(reading):
+    features, groups = correlated(2)
+    found, ratings = assess(features, groups, reading), plainly_rated(features, groups, reading, 0, 1)
+    np.testing.assert_allclose(found.ratings[..., 0], ratings, atol=1e-6)
+    tested = ~np.isnan(ratings[:, 0, 0])
+    classes, labels = ratings[tested].reshape(-1, 2).T, np.repeat(groups[tested], 2)
+    expected = {"auc": auc(*classes, groups=labels)} | ({"d_a": d_a(*classes, groups=labels)} if reading.pooled else {})
+    for name, estimate in expected.items():
+        assert (found.estimates[name].value, found.estimates[name].low) == pytest.approx((estimate.value, estimate.low))
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_three_class_figures_use_the_right_classes_and_images(reading):
+    features, groups = correlated(3)
+    found = assess(features, groups, reading).estimates
+    plane = np.stack([plainly_rated(features, groups, reading, 2, high) for high in (0, 1)], -1).reshape(-1, 3, 2)
+    tested = ~np.isnan(plane[:, 0, 0])
+    expected = vus(*plane[tested].swapaxes(0, 1), groups=np.repeat(groups, 2)[tested])
+    assert (found["vus"].value, found["vus"].high) == pytest.approx((expected.value, expected.high))
+    for name, low, high, columns in [
+        ("auc_stress", 0, 2, slice(2)),
+        ("auc_rest", 0, 1, slice(2, 4)),
+        ("auc_normal_reversible", 0, 2, slice(4)),
+        ("auc_normal_fixed", 0, 1, slice(4)),
+        ("auc_reversible_fixed", 2, 1, slice(4)),
+    ]:
+        ratings = plainly_rated(features[..., columns], groups, reading, low, high).reshape(-1, 3)[tested]
+        assert found[name].value == pytest.approx(auc(ratings[:, low], ratings[:, high]).value)
+
+
+@pytest.mark.parametrize("noise", [0, 10, 100])
+def test_internal_noise_lowers_detectability_by_its_formula(noise):
+    features = model.phantom(np.random.default_rng(1), 3, realizations=3000)[0]
+    found = assess(features, np.arange(3000) % 40, Reading(pooled=True, internal_noise=noise)).estimates
+    expected = 9 / np.sqrt(9 + noise)
+    assert found["d_a"].value == pytest.approx(expected, rel=0.04)
+    assert found["auc"].value == pytest.approx(special.ndtr(expected / np.sqrt(2)), abs=0.015)
+
+
+def test_locations_of_unequal_difficulty_give_their_root_mean_square():
+    features = np.random.default_rng(2).normal(size=(4000, 2, 2, 1))
+    features[:, :, 1, 0] += [2, 8]
+    found = assess(features, np.arange(4000) % 40, Reading()).estimates["d_a"]
+    assert found.value == pytest.approx(np.sqrt((4 + 64) / 2), rel=0.03)
+
+
+def test_a_repeated_or_constant_channel_changes_nothing():
+    features, groups = correlated(2)
+    padded = np.concatenate([features, features[..., :1], 0 * features[..., :1]], -1)
+    values = [assess(part, groups, Reading()).estimates["d_a"].value for part in (features, padded)]
+    assert values[0] == pytest.approx(values[1], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("metric", "means"),
+    [("auc", model.binary_means(1.5)), ("auc", model.binary_means(3.7)), ("vus", model.three_means(1.5, 1.5))],
+)
+def test_default_intervals_cover_in_a_population(metric, means):
+    rng = np.random.default_rng(3)
+    estimates = [assess(*model.population(rng, means, "medium"), Reading()).estimates[metric] for _ in range(600)]
+    assert 0.92 <= model.covered(estimates)[1] <= 0.98
+
+
+def test_intervals_cover_with_internal_noise():
+    rng, reading = np.random.default_rng(4), Reading(hold_out=True, pooled=True, internal_noise=100)
+    estimates = [assess(model.phantom(rng, 3, 1, 60)[0], np.arange(60), reading).estimates["d_a"] for _ in range(400)]
+    assert 0.92 <= model.covered(estimates)[1] <= 0.98
+
+
+def test_the_paired_test_holds_its_level_when_treatments_interact_with_anatomy():
+    rng = np.random.default_rng(5)
+    pairs = (model.pair(rng, model.binary_means(1.1), "medium") for _ in range(800))
+    assert 0.03 <= np.mean([difference(a.estimates["auc"], b.estimates["auc"]).p < 0.05 for a, b in pairs]) <= 0.08
+
+
+def test_checks_match_scipy_and_find_the_plane_of_equal_covariances():
+    rng = np.random.default_rng(6)
+    features = rng.gamma(3, size=(200, 1, 1, 4)) + rng.normal(size=(3, 4))
+    found = check(features, pooled=True)
+    np.testing.assert_allclose(found.plane, np.tile([-1, -1, 0, 0], (4, 1)), atol=1e-8)
+    np.testing.assert_allclose(found.variances[1], np.diag(np.cov(features[:, 0, 1].T)))
+    ratings = features[:, 0, 2] @ hotelling_template(features[:, 0, 0], features[:, 0, 2])
+    np.testing.assert_allclose(found.normality[1, 1], stats.jarque_bera(ratings))
+    features[:, :, 0] *= 2
+    assert check(features, pooled=True).plane[-1, -1] > 0.1

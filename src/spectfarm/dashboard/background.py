@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
-#: Work is repeated for newer data only after this many times its own processor time: at most 2% of a core.
-_REST = 50
+#: Work is repeated for newer data only after this many times its thread's processor time.
+_REST = 100
 _KEPT = 8
 _PATIENCE_S = 0.03
 
@@ -28,12 +28,13 @@ class _Answer:
     renewable_at: float = float("inf")
 
     def compute(self, work: Callable[[], Any]) -> None:
-        began = time.process_time()
+        began = time.thread_time()
         try:
             self.future.set_result(work())
         except Exception as error:
+            self.version = error  # equal to no version, so that a passing fault is tried again
             self.future.set_exception(error)
-        self.earlier, self.renewable_at = None, time.monotonic() + _REST * (time.process_time() - began)
+        self.renewable_at = time.monotonic() + _REST * (time.thread_time() - began)
 
 
 class Background:
@@ -46,15 +47,16 @@ class Background:
         """What `work` returns or raises for `key`, or `Pending`. An older `version` serves until the new is ready."""
         answers = self._answers[job]
         answer = answers.get(key)
-        if answer is None or (answer.version != version and time.monotonic() >= answer.renewable_at):
-            if all(other.future.done() for other in answers.values()):
-                answers.pop(key, None)
-                if len(answers) >= _KEPT:
-                    del answers[next(iter(answers))]
-                answer = answers[key] = _Answer(version, answer and answer.future)
-                threading.Thread(target=answer.compute, args=(work,), daemon=True).start()
-                wait([answer.future], _PATIENCE_S)
-        ready = answer and (answer.earlier or answer.future)
-        if not (ready and ready.done()):
-            raise Pending
-        return ready.result()
+        wanted = answer is None or (answer.version != version and time.monotonic() >= answer.renewable_at)
+        if wanted and all(other.future.done() for other in answers.values()):
+            answers.pop(key, None)
+            if len(answers) >= _KEPT:
+                del answers[next(iter(answers))]
+            answer = answers[key] = _Answer(version, answer.future if answer else None)
+            threading.Thread(target=answer.compute, args=(work,), daemon=True).start()
+            wait([answer.future], _PATIENCE_S)
+        if answer and answer.future.done():
+            return answer.future.result()
+        if answer and answer.earlier:
+            return answer.earlier.result()
+        raise Pending

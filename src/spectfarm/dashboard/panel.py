@@ -73,6 +73,8 @@ class Panel(ABC):
     title: ClassVar[str]
     #: A sentence or two under the title, on how to read the panel.
     caption: ClassVar[str] = ""
+    #: The numbers of classes for which it means something.
+    classes: ClassVar[tuple[int, ...]] = (2, 3)
     #: How often it is drawn again while the run goes on, and, if it is `live`, afterwards too.
     period_s: ClassVar[float] = 5.0
     live: ClassVar[bool] = False
@@ -101,6 +103,10 @@ class Panel(ABC):
         self._shared.append(controls := self.view.shared(kind))
         return controls
 
+    def require_complete(self) -> None:
+        if not self.results.complete:
+            raise Empty("This appears when the run is complete.")
+
     @cached_property
     def root(self) -> Column:
         self._body = self.build()
@@ -121,7 +127,7 @@ class Panel(ABC):
             message = str(error)
         self._drawn = state
         # Dimmed, so that figures of the last setting are never taken for those of this one.
-        root.styles = {"opacity": "0.35" if self.pending else "1"}
+        root.styles = {"opacity": "0.3", "transition": "opacity 0.2s 0.3s"} if self.pending else {}
         if not self.pending:
             self._notice.update(text=theme.tag("div", message, class_="empty"), visible=bool(message))
             self._body.visible = not message

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from bokeh.models import Div, InlineStyleSheet, SaveTool
+from bokeh.models import Div, InlineStyleSheet, Legend, SaveTool
 from bokeh.plotting import figure
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart; yellow is left out.
@@ -40,6 +40,14 @@ _METRIC_NAMES = {
     "auc_reversible_fixed": "AUC, reversible v fixed",
     "rmse": "RMSE",
 }
+_SETTING_NAMES = {
+    "acquisition.tc99m_mci": "Tc-99m activity (mCi)",
+    "acquisition.tl201_mci": "Tl-201 activity (mCi)",
+    "display.cutoff": "Cutoff (cycles/pixel)",
+    "observer.start_frequency": "Lowest channel (cycles/pixel)",
+    "observer.internal_noise": "Internal noise (variance)",
+}
+_UNITS = {"cm": "cm", "deg": "degrees", "kev": "keV", "s": "s", "pixels": "pixels"}
 
 
 class Html(str):
@@ -77,6 +85,14 @@ def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric)
 
 
+def setting_name(column: str) -> str:
+    """A swept key in words, with its unit: `camera.hole_cm` is "Camera hole (cm)"."""
+    key = column.removesuffix(".stress").removesuffix(".rest")
+    words = key.removeprefix("reconstruction.").removeprefix("acquisition.").replace(".", "_").split("_")
+    unit = f" ({_UNITS[words.pop()]})" if "_" in key and words[-1] in _UNITS else ""
+    return _SETTING_NAMES.get(key, " ".join(words).capitalize() + unit) + column[len(key) :].replace(".", ", ")
+
+
 def chart(name: str, x_label: str = "", y_label: str = "", **options: Any) -> figure:
     """An empty figure whose save button writes `name`.svg. `options` are those of `bokeh.plotting.figure`."""
     defaults = {"width": HALF, "height": 340, "tools": "box_zoom,reset", "toolbar_location": "above"}
@@ -102,3 +118,18 @@ def chart(name: str, x_label: str = "", y_label: str = "", **options: Any) -> fi
             minor_tick_line_color=None,
         )
     return plot
+
+
+def legend(plot: figure, place: Any = "above", **options: Any) -> Legend:
+    """An empty legend, by default above the plot, where it hides no data."""
+    defaults = {"orientation": "horizontal", "location": "top_left", "spacing": 10}
+    box = Legend(border_line_color=None, padding=0, margin=2, label_text_font_size="12px", **defaults | options)
+    plot.add_layout(box, place)
+    return box
+
+
+def label_ticks(axis: Any, labels: Sequence[str]) -> None:
+    """Name the places 0, 1, 2, ... of an axis, skipping some if there are many."""
+    places = range(0, len(labels), -(-len(labels) // 12))
+    axis.ticker.ticks = list(places)
+    axis.major_label_overrides = {place: labels[place] for place in places}

@@ -11,6 +11,7 @@ import pandas as pd
 from spectfarm.errors import StoreError
 from spectfarm.geometry import Array
 from spectfarm.results.catalogue import Catalogue, Where
+from spectfarm.results.text import notebook_html
 from spectfarm.store.arrays import Arrays
 from spectfarm.store.status import Status, status
 from spectfarm.store.store import Store
@@ -39,6 +40,9 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<spectfarm results of {self.study['name']!r}: {len(self.treatments)} treatments in {self.store.name}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     @property
     def study(self) -> dict[str, Any]:
@@ -78,6 +82,11 @@ class Results:
         """`[treatment, metric, group]`, as in `roc.Estimate`."""
         return self._ranking("influence")
 
+    @cached_property
+    def standing(self) -> Array:
+        """For each treatment: 2 if it is the best at its task and observer, 1 if it is tied with that, or else 0."""
+        return self._ranking("standing")
+
     def scored(self, name: str, treatment: int) -> Array:
         """One treatment's part of an array of the scores stage."""
         self.require_complete()
@@ -96,7 +105,7 @@ class Results:
             from spectfarm.results.subgroups import subgroup_table
 
             return subgroup_table(self, chosen, by)
-        metrics, standing = self.catalogue.metrics, self._ranking("standing")
+        metrics, standing = self.catalogue.metrics, self.standing
         rows = np.repeat(chosen, len(metrics))
         return (
             self.catalogue.treatments.iloc[rows]

@@ -1,6 +1,7 @@
 """Results as words, CSV and JSON."""
 
 import math
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +23,12 @@ def figure_text(value: float, low: float, high: float) -> str:
     half = (high - low) / 2
     places = min(max(1 - math.floor(math.log10(half)), 2), 5) if 0 < half < math.inf else 5
     return f"{value:.{places}f} [{low:.{places}f}, {high:.{places}f}]"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def records(table: "pd.DataFrame") -> list[dict[str, Any]]:
@@ -55,3 +62,23 @@ def answer(results: "Results") -> list[str]:
     if len(contests) > _NAMED:
         lines.append(f"The table marks the best at {len(contests) - _NAMED} more settings.")
     return lines
+
+
+def notebook_html(results: "Results") -> str:
+    """The leading treatments and the answer, or how far an unfinished study has come."""
+    catalogue, count = results.catalogue, len(results.catalogue.treatments)
+    if results.complete:
+        rank = results.treatments.assign(value=results.estimates["value"][:, 0]).groupby(catalogue.contests)["value"]
+        shown = rank.rank(ascending=False, method="first").nsmallest(_NAMED).index
+        table = catalogue.treatments.iloc[shown].map(cell_text)
+        for place, metric in enumerate(catalogue.metrics):
+            figures = (results.estimates[name][shown, place] for name in ("value", "low", "high"))
+            table[metric] = list(map(figure_text, *figures))
+        lead = f"the {len(shown)} best of {count:,} treatments" if count > len(shown) else "all treatments"
+        lead, grid, lines = f"{lead}, each figure with its 95% interval", table.to_html(), answer(results)
+    else:
+        status = results.status()
+        lead, grid = f"{status['state']}, with no results yet; provisional() gives figures so far", ""
+        lines = [f"{stage}: {tasks['done']:,} of {tasks['total']:,} tasks" for stage, tasks in status["stages"].items()]
+    heading = f"<p><b>{escape(results.study['name'])}</b>: {lead}</p>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{grid}<p>{"<br>".join(map(escape, lines))}</p></div>'

@@ -1,0 +1,185 @@
+"""A methods paragraph, written from a store's resolved study."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from spectfarm.results.results import Results
+from spectfarm.results.text import cell_text
+from spectfarm.study import defaults
+
+_MOST_LISTED = 8
+_WORDS = {
+    "osem": "OS-EM",
+    "fbp": "filtered back-projection",
+    "tc99m": "Tc-99m",
+    "tl201": "Tl-201",
+    "2d": "two-dimensional",
+    "3d": "three-dimensional",
+    "square": "square-profile octave",
+    "dog": "difference-of-Gaussians",
+    "laguerre-gauss": "Laguerre-Gauss",
+    "gabor": "Gabor",
+    "pooled": "one template for all locations",
+    "per-location": "one template for each location",
+    "hold-out": "trained on half of the {groups} and tested on the other half",
+    "leave-one-out": "trained with each of the {groups} left out in turn and tested on that one",
+    "heart": "scaled to 256 grey levels at the heart's maximum",
+    "image": "scaled to 256 grey levels at their maximum",
+    "tew": "triple-energy-window",
+    "model": "effective-source",
+}
+_COMPENSATED = {"A": "attenuation", "D": "collimator-detector blur", "S": "scatter"}
+
+
+def _listed(items: Iterable[str], last: str = "or") -> str:
+    *others, final = items
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def _phrase(value: Any) -> str:
+    if isinstance(value, list):
+        return _listed(map(_phrase, value), "and")
+    if not isinstance(value, dict):
+        return _WORDS.get(value, cell_text(value))
+    if "male" in value:
+        return f"{_phrase(value['male'])} in men and {_phrase(value['female'])} in women"
+    bounds = f"{value.get('low', '')} to {value.get('high', '')}"
+    return f"{value['mean']} ± {value['sd']} (Gaussian, cut to {bounds})" if "mean" in value else f"{bounds} (uniform)"
+
+
+class _Settings:
+    def __init__(self, results: Results) -> None:
+        self._study, self._table = results.study, results.catalogue.treatments
+        self.images = list(dict.fromkeys(image["image"] for image in results.catalogue.manifest["features"]))
+
+    def values(self, key: str, image: str | None = None) -> list[Any]:
+        """All that a key takes in the study, for one image or for any; none if it is not set."""
+        cells: list[Any] = []
+        for own in (f"{key}.{name}" for name in ([image] if image else self.images)):
+            if column := next((name for name in (own, key) if name in self._table), None):
+                swept = self._table[column].dropna().drop_duplicates().tolist()
+                cells += [json.loads(x) if isinstance(x, str) and x.startswith(("[", "{")) else x for x in swept]
+            elif (value := self._study.get(own, self._study.get(key))) is not None:
+                cells.append(value)
+        distinct = list({json.dumps(cell): cell for cell in cells}.values())
+        return sorted(distinct) if all(isinstance(cell, int | float) for cell in distinct) else distinct
+
+    def said(self, key: str, phrase: Any = _phrase) -> str:
+        """Such as "2, 5 or 10", or "16 (stress) and 4 (rest)"."""
+        words = {}
+        for image in self.images:
+            found = [phrase(value) for value in self.values(key, image)] or ["the default"]
+            many = f"{len(found)} values from {found[0]} to {found[-1]}"
+            words[image] = many if len(found) > _MOST_LISTED else _listed(found)
+        same = len(set(words.values())) == 1
+        return words[self.images[0]] if same else " and ".join(f"{text} ({image})" for image, text in words.items())
+
+
+def methods(results: Results) -> str:
+    settings, catalogue = _Settings(results), results.catalogue
+    sentences = [f"The study was simulated with spectfarm {catalogue.description['versions']['spectfarm']}."]
+    for part in (_patients, _acquisition, _processing, _observer):
+        sentences += part(settings, results)
+    if (count := len(catalogue.treatments)) > 1:
+        sentences.append(f"In all, {count:,} treatments were evaluated, and compared by paired differences.")
+    return " ".join(sentences)
+
+
+def _patients(settings: _Settings, results: Results) -> list[str]:
+    said, designs = settings.said, results.catalogue.manifest["designs"]
+    source = "One torso phantom was"
+    if settings.values("population.anatomies"):
+        source = f"A population of {said('population.anatomies')} torso phantoms was"
+    cases = sorted({x["anatomies"] * x["realizations"] * x["locations"] * len(x["classes"]) for x in designs})
+    return [
+        f"{source} given perfusion defects, one at a time, at {said('defects.angles_deg')} degrees from the anterior "
+        f"wall, with an extent of {said('defects.extent_deg')} degrees, a length of {said('defects.length_cm')} cm "
+        f"and a contrast of {said('defects.contrast')}.",
+        f"With {said('population.realizations')} realizations of each phantom, location and class "
+        f"({', '.join(designs[0]['classes'])}), a treatment had {_listed(f'{count:,}' for count in cases)} cases.",
+    ]
+
+
+def _dose(settings: _Settings, image: str) -> str:
+    if levels := settings.values("acquisition.slice_counts", image):
+        counted = "from the myocardium " * (settings.values("acquisition.counted") == ["myocardium"])
+        slab = f"a {settings.said('acquisition.slice_cm')} cm slice through the heart"
+        level = f" at {_listed(map(_phrase, levels))} counts {counted}in {slab}"
+    doses = []
+    for name in settings.values("acquisition.isotope", image) or [defaults.ISOTOPE[image]]:
+        usual = defaults.ACTIVITY_MCI.get(name.lower())
+        mci = settings.values(f"acquisition.{name.lower()}_mci", image) or [usual] * bool(usual)
+        amount = f"{_listed(map(_phrase, mci))} mCi of " if mci and not levels else ""
+        doses.append(f"{amount}{_phrase(name.lower())}{level if levels else ''}")
+    return f"{_listed(doses)} for the {image} image"
+
+
+def _acquisition(settings: _Settings, results: Results) -> list[str]:
+    said, values = settings.said, settings.values
+    doses = " and ".join(_dose(settings, image) for image in settings.images)
+    dual = len(settings.images) > 1 or "simultaneous" in values("acquisition.protocol")
+    protocol = f", in {said('acquisition.protocol')} dual-isotope acquisitions" * dual
+    orbit = said(
+        "acquisition.radius_cm", lambda x: "a body-contour orbit" if isinstance(x, str) else f"a radius of {x} cm"
+    )
+    window = said("acquisition.window_kev", lambda edges: f"{edges[0]:g} to {edges[1]:g} keV")
+    scatter = "scatter was left out"
+    if True in values("transport.scatter"):
+        scatter = "scatter was simulated by Monte Carlo" + " or left out" * (False in values("transport.scatter"))
+    return [
+        f"The tracer was {doses}{protocol}.",
+        f"A camera with a {said('camera.collimator')} collimator recorded {said('acquisition.views')} views over "
+        f"{said('acquisition.arc_deg')} degrees in {said('acquisition.time_s')} s with {orbit}, each of "
+        f"{said('acquisition.bins')} by {said('acquisition.rows')} bins of {said('acquisition.bin_cm')} cm"
+        + f", with a window of {window}" * bool(values("acquisition.window_kev"))
+        + ".",
+        f"Projections included attenuation, collimator-detector blur and Poisson noise; {scatter}.",
+    ]
+
+
+def _compensation(letters: str) -> str:
+    return " + ".join(_COMPENSATED[letter] for letter in _COMPENSATED if letter in letters.upper()) or "nothing"
+
+
+def _processing(settings: _Settings, results: Results) -> list[str]:
+    said, values = settings.said, settings.values
+    sentences = [f"Images were reconstructed by {said('reconstruction.method')}."]
+    if "osem" in (method.lower() for method in values("reconstruction.method")):
+        sentences.append(
+            f"OS-EM used {said('reconstruction.subsets')} subsets and {said('reconstruction.iterations')} iterations, "
+            f"and compensated for {said('reconstruction.compensation', _compensation)}."
+        )
+    sentences += [f"The scatter estimate was {said('reconstruction.scatter')}."] * bool(
+        values("reconstruction.scatter")
+    )
+    if "simultaneous" in values("acquisition.protocol"):
+        sentences.append(f"Crosstalk compensation was {said('reconstruction.crosstalk')}.")
+    filtered = "left unfiltered"
+    if values("display.filter") != ["none"]:
+        filtered = (
+            f"smoothed by a {said('display.filter')} Butterworth filter of order {said('display.order')} with a cutoff "
+            f"of {said('display.cutoff')} cycles per pixel"
+        )
+    window = said("display.window", lambda name: _WORDS.get(name.lower(), "left in counts"))
+    sentences.append(
+        f"Short-axis slices through the defect, with pixels of {said('slab.pixel_cm')} cm, were {filtered}, cropped to "
+        f"{said('display.crop')} pixels, enlarged {said('display.zoom')} times and {window}."
+    )
+    return sentences
+
+
+def _observer(settings: _Settings, results: Results) -> list[str]:
+    said, design = settings.said, results.catalogue.design(0)
+    groups = "phantoms" if design.anatomies > 1 else "realizations"
+    noise = f", with internal noise of variance {said('observer.internal_noise')}"
+    noise *= any(settings.values("observer.internal_noise"))
+    figure = "the volume under the three-class ROC surface (VUS)"
+    if len(design.classes) == 2:
+        figure = "the detectability index dA and the area under the ROC curve"
+    return [
+        f"A channelized Hotelling observer with {said('observer.channel_count')} {said('observer.channels')} channel "
+        f"bands for each image and {said('observer.templates')} was "
+        f"{said('observer.training').replace('{groups}', groups)}{noise}.",
+        f"Performance was measured by {figure}; 95% intervals treat the {groups} as the independent units.",
+    ]

@@ -1,0 +1,44 @@
+"""The pages of the dashboard, which are also the sections of the report."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+from spectfarm.dashboard.panel import Panel
+from spectfarm.dashboard.panels import (
+    acquisition,
+    checks,
+    comparisons,
+    progress,
+    roc,
+    short_axis,
+    study,
+    sweep,
+    three_class,
+)
+from spectfarm.results.results import Results
+
+
+class Page(NamedTuple):
+    title: str
+    panels: tuple[type[Panel], ...]
+    in_report: bool = True
+
+    def panels_for(self, results: Results) -> list[type[Panel]]:
+        classes = len(results.catalogue.design(0).classes)
+        return [panel for panel in self.panels if classes in panel.classes]
+
+
+#: By the name that `?page=` takes.
+PAGES = {
+    "progress": Page("Progress", (progress.Stages, progress.Pace, progress.Workers), in_report=False),
+    "results": Page("Results", (sweep.Trends, comparisons.Best, comparisons.Differences, comparisons.Subgroups)),
+    "images": Page(
+        "Images",
+        (short_axis.Slices, short_axis.Means, acquisition.Phantom, acquisition.Projections, short_axis.Templates),
+    ),
+    "roc": Page("ROC", (three_class.Decisions, roc.Curves)),
+    "checks": Page("Checks", (checks.TemplateFit, checks.Normality, checks.Covariances)),
+    "study": Page("Study", (study.Methods, study.Settings)),
+}
+
+TEMPLATE = files("spectfarm.dashboard").joinpath("page.html").read_text("utf-8")

@@ -1,0 +1,1 @@
+"""The panels, one module for each part of a page."""

@@ -1,0 +1,162 @@
+"""The best treatments, paired differences and subgroups."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from bokeh.models import Button, Column, ColumnDataSource, CustomJS, FixedTicker, Range1d, Row, Select, Span, Spinner
+
+from spectfarm.dashboard import theme
+from spectfarm.dashboard.panel import Empty, Panel
+from spectfarm.dashboard.panels.sweep import Axes
+from spectfarm.dashboard.picker import Picker, ranked_rivals
+from spectfarm.dashboard.theme import tag
+from spectfarm.errors import InputError
+from spectfarm.results.cases import site_table
+from spectfarm.results.comparisons import require_paired, stored_estimate
+from spectfarm.results.text import cell_text, csv_text, figure_text
+from spectfarm.roc import difference
+
+_LISTED, _BEATEN = 40, 3
+_FIGURES = ("value", "low", "high")
+_SAVE = """
+const link = document.createElement("a");
+link.href = URL.createObjectURL(new Blob([cb_obj.origin?.tags[0] ?? cb_obj.tags[0]], {type: "text/csv"}));
+link.download = "results.csv";
+link.click();
+"""
+
+
+class _Forest:
+    """Values with their intervals, one to a row, beside a reference line."""
+
+    def __init__(self, name: str) -> None:
+        self.plot = theme.chart(name, height=250, width=430, y_range=Range1d(), tools="")
+        self.plot.yaxis.ticker = FixedTicker()
+        self._source = ColumnDataSource({column: [] for column in ("row", *_FIGURES)}, name=f"{name} rows")
+        self._reference = Span(dimension="height", location=0, line_dash="dashed", line_color=theme.MUTED)
+        self.plot.add_layout(self._reference)
+        self.plot.segment("low", "row", "high", "row", source=self._source, color=theme.COLOURS[0], line_width=2)
+        self.plot.scatter("value", "row", source=self._source, color=theme.COLOURS[0], size=8)
+
+    def show(self, names: tuple[str, str], labels: list[str], figures: Sequence[Any], reference: float) -> None:
+        """`names` are the axes' and `figures` is `[row, (value, low, high)]`."""
+        self._source.data = {"row": np.arange(len(labels))} | dict(zip(_FIGURES, np.transpose(figures), strict=True))
+        self._reference.location = reference
+        self.plot.y_range.update(start=len(labels) - 0.5, end=-0.5)
+        self.plot.xaxis[0].axis_label, self.plot.yaxis[0].axis_label = names
+        theme.label_ticks(self.plot.yaxis[0], labels)
+
+
+class Best(Panel):
+    title = "The best treatment and those tied with it"
+    caption = "Among treatments with the chosen one's task and observer. Tied ones cannot be told from the best."
+
+    def build(self) -> Any:
+        self._axes, self._picker, self._text = self.shared(Axes), self.shared(Picker), theme.text()
+        self._download = Button(label="Download every figure as CSV", name="download", margin=(4, 0))
+        if self.view.interactive:
+            self._download.js_on_change("tags", CustomJS(code=_SAVE))
+            self._download.on_click(self._send)
+        else:
+            self._download.js_on_event("button_click", CustomJS(code=_SAVE))
+            self._send()
+        return Column(children=[self._text, self._download])
+
+    def _send(self) -> None:
+        clicks = self._download.tags[1] if self._download.tags else 0
+        self._download.tags = [csv_text(self.results.table()), clicks + 1]
+
+    def draw(self) -> None:
+        self.require_complete()
+        results, catalogue, chosen = self.results, self.results.catalogue, self._picker.treatment
+        rivals, standing = ranked_rivals(results, chosen), results.standing
+        tied = rivals[standing[rivals] > 0]
+        listed = {*tied[:_LISTED], *rivals[standing[rivals] == 0][:_BEATEN], chosen}
+        keys = [key for key, name in enumerate(catalogue.columns) if name not in catalogue.conditions]
+        metrics = list(dict.fromkeys([catalogue.metrics[0], self._axes.metric]))
+        rows = []
+        for treatment in rivals[np.isin(rivals, list(listed))]:
+            cells = [treatment, *(cell_text(catalogue.manifest["treatments"][treatment]["cells"][key]) for key in keys)]
+            for place in map(catalogue.metric, metrics):
+                cells.append(figure_text(*(results.estimates[name][treatment, place] for name in _FIGURES)))
+            cells.append(("beaten", "tied", "best")[standing[treatment]])
+            rows.append(
+                [tag("b" if treatment == chosen else "span", cell, style="white-space: nowrap") for cell in cells]
+            )
+        headings = ["#", *(theme.setting_name(catalogue.columns[key]) for key in keys)]
+        headings += [*(f"{theme.metric_name(metric)} [95%]" for metric in metrics), ""]
+        setting = f" At {catalogue.label(chosen, catalogue.conditions)}." if catalogue.conditions else ""
+        summary = f"Tied with the best: {len(tied) - 1:,} of {len(rivals) - 1:,} others. Listed: {len(rows)}.{setting}"
+        self._text.text = tag("div", tag("p", summary) if len(rivals) > 1 else "", theme.table(headings, rows))
+
+
+class Differences(Panel):
+    title = "Paired differences"
+    caption = "Treatments share their cases, so a difference is known far better than two separate intervals suggest."
+
+    def build(self) -> Any:
+        self._axes, self._picker = self.shared(Axes), self.shared(Picker)
+        last = len(self._picker.sweep.codes) - 1
+        self._other = Spinner(title="Compare with treatment number", name="other", low=0, high=last, mode="int")
+        self.control(self._other).update(placeholder="the best other one", width=200)
+        self._forest, self._text = _Forest("paired differences"), theme.text(width=520)
+        return Row(children=[self._text, self._forest.plot], spacing=10)
+
+    def draw(self) -> None:
+        self.require_complete()
+        results, chosen, across = self.results, self._picker.treatment, self._axes.free[0]
+        sweep, place = self._picker.sweep, results.catalogue.metric(self._axes.metric)
+        labels, figures = [], []
+        for treatment in sweep.around(chosen, [across]):
+            with suppress(InputError):
+                require_paired(results, treatment, chosen)
+                change = difference(stored_estimate(results, treatment, place), stored_estimate(results, chosen, place))
+                labels.append(sweep.labels[across][sweep.codes[treatment, across]])
+                figures.append((change.value, change.low, change.high))
+        names = (
+            f"{theme.metric_name(self._axes.metric)} minus that of #{chosen}",
+            theme.setting_name(sweep.keys[across]),
+        )
+        self._forest.show(names, labels, figures, 0)
+
+        others = [rival for rival in ranked_rivals(results, chosen)[:2] if rival != chosen]
+        other = int(self._other.value if self._other.value is not None else [*others, int(chosen == 0)][0])
+        rows = [
+            (theme.metric_name(row.metric), figure_text(row.difference, row.low, row.high), f"{row.p:.2g}")
+            for row in results.compare(chosen, other).itertuples()
+        ]
+        changed = [key for key, codes in zip(sweep.keys, sweep.codes.T, strict=True) if codes[chosen] != codes[other]]
+        lead = tag("p", f"#{other} has {results.catalogue.label(other, changed) or 'the same settings'}.")
+        self._text.text = tag("div", lead, theme.table(["Metric", f"#{chosen} minus #{other} [95%]", "p"], rows))
+
+
+class Subgroups(Panel):
+    title = "Subgroups"
+    caption = "The chosen treatment's observer, tested on each subgroup. The dashed line is the figure for all cases."
+
+    def build(self) -> Any:
+        self._axes, self._picker = self.shared(Axes), self.shared(Picker)
+        self._by = self.control(Select(title="By", name="by", options=["location"], value="location", width=200))
+        if self.results.complete:
+            sites = site_table(self.results, self._picker.treatment).drop(columns=["anatomy", "realization"])
+            self._by.options = [
+                "location",
+                *(name for name in sites if name != "location" and sites[name].nunique() > 1),
+            ]
+        self._forest, self._text = _Forest("subgroups"), theme.text(width=520)
+        return Row(children=[self._text, self._forest.plot], spacing=10)
+
+    def draw(self) -> None:
+        self.require_complete()
+        results, chosen, by, metric = self.results, self._picker.treatment, self._by.value, self._axes.metric
+        table = self.view.slowly("subgroups", (chosen, by), lambda: results.table(chosen, by=by))
+        table = table[table["metric"] == metric]
+        if table.empty:
+            raise Empty(f"{theme.metric_name(metric)} is not computed by subgroup.")
+        labels, figures = [cell_text(level, 4) for level in table[by]], table[list(_FIGURES)].to_numpy()
+        whole = results.estimates["value"][chosen, results.catalogue.metric(metric)]
+        self._forest.show((theme.metric_name(metric), theme.setting_name(by)), labels, figures, whole)
+        rows = [(label, figure_text(*figure)) for label, figure in zip(labels, figures, strict=True)]
+        self._text.text = theme.table([theme.setting_name(by), f"{theme.metric_name(metric)} [95%]"], rows)

@@ -1,0 +1,108 @@
+"""ROC curves and histograms of the observer's ratings."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from bokeh.models import Column, ColumnDataSource, LegendItem, Row, Select
+
+from spectfarm.dashboard import theme
+from spectfarm.dashboard.panel import Panel
+from spectfarm.dashboard.picker import Picker
+from spectfarm.geometry import Array
+from spectfarm.observers import Reading
+from spectfarm.observers.assessment import _Trial
+from spectfarm.results.results import Results
+from spectfarm.results.text import figure_text
+from spectfarm.roc import auc
+
+_THRESHOLDS, _BINS = 1000, 36
+DASHES = ("solid", "dashed", "dotted")
+
+
+def tested_ratings(results: Results, treatment: int) -> Array:
+    """`[class, case, axis]`, with the internal noise that was added when the treatment was scored."""
+    design = results.catalogue.design(treatment)
+    ratings = results.scored("ratings", treatment)[: design.draws, : design.locations].astype(float)
+    trial = _Trial(ratings, design.groups, Reading(**results.catalogue.reading(treatment)), None)
+    return trial.noisy(ratings[trial.tested]).swapaxes(0, 1)
+
+
+def stored_figures(results: Results, treatment: int, metrics: list[str]) -> dict[str, str]:
+    estimates = [results.estimates[name][treatment] for name in ("value", "low", "high")]
+    return {
+        f"{theme.metric_name(metric)} [95%]": figure_text(*figure)
+        for metric, *figure in zip(results.catalogue.metrics, *estimates, strict=True)
+        if metric in metrics
+    }
+
+
+def roc_curve(negative: Array, positive: Array) -> tuple[Array, Array]:
+    """False- and true-positive fractions from (0, 0) to (1, 1); exact up to 1000 distinct ratings."""
+    levels = np.unique(np.r_[negative, positive])[::-1]
+    levels = np.r_[np.inf, levels[np.unique(np.linspace(0, len(levels) - 1, _THRESHOLDS).round().astype(int))]]
+    false, true = (1 - np.searchsorted(np.sort(part), levels) / len(part) for part in (negative, positive))
+    return false, true
+
+
+class _Pair(NamedTuple):
+    """The rating `weights . (x, y)` is high for the class `positive`."""
+
+    negative: int
+    positive: int
+    weights: tuple[int, ...]
+    rating: str
+
+
+_PAIRS = {
+    2: [_Pair(0, 1, (1,), "Rating")],
+    3: [_Pair(0, 2, (-1, 0), "Rating -x"), _Pair(0, 1, (-1, 1), "Rating y - x"), _Pair(2, 1, (0, 1), "Rating y")],
+}
+
+
+class Curves(Panel):
+    title = "ROC curves and ratings"
+    caption = "From the tested cases, with any internal noise. A rating is a log likelihood ratio of two classes."
+
+    def build(self) -> Any:
+        self._picker, classes = self.shared(Picker), self.results.catalogue.design(0).classes
+        self._pairs = {f"{classes[x.positive]} v {classes[x.negative]}": x for x in _PAIRS[len(classes)]}
+        self._pair = Select(title="Histogram of", name="pair", options=list(self._pairs), value=next(iter(self._pairs)))
+        if len(self._pairs) > 1:
+            self.control(self._pair)
+        shares: dict[str, Any] = {"x_range": (-0.01, 1.01), "y_range": (-0.01, 1.01), "width": 440, "height": 430}
+        curves = theme.chart("roc curve", "False-positive fraction", "True-positive fraction", **shares)
+        curves.line([0, 1], [0, 1], color="#b8c0ca")
+        self._curves = []
+        for name, colour, dash in zip(self._pairs, theme.COLOURS, DASHES, strict=False):
+            source = ColumnDataSource({"x": [], "y": []}, name=name)
+            line = curves.line("x", "y", source=source, color=colour, line_width=2.5, line_dash=dash)
+            self._curves.append((source, LegendItem(renderers=[line], label="")))
+        box = theme.legend(curves, "center", orientation="vertical", location="bottom_right", spacing=2)
+        box.items = [item for _, item in self._curves]
+
+        self._plot = theme.chart("ratings", "Rating", "Cases", width=510, height=430)
+        theme.legend(self._plot)
+        self._bins = ColumnDataSource({name: [] for name in ("left", "right", *classes)}, name="histogram")
+        for truth, colour in zip(classes, theme.COLOURS, strict=False):
+            style = {"color": colour, "fill_alpha": 0.35, "line_alpha": 0.7, "legend_label": truth}
+            self._plot.quad(left="left", right="right", top=truth, bottom=0, source=self._bins, **style)
+        self._plot.y_range.start = 0
+        self._text = theme.text()
+        return Column(children=[self._text, Row(children=[curves, self._plot], spacing=10)])
+
+    def draw(self) -> None:
+        self.require_complete()
+        treatment = self._picker.treatment
+        ratings, classes = tested_ratings(self.results, treatment), self.results.catalogue.design(treatment).classes
+        for (name, pair), (source, item) in zip(self._pairs.items(), self._curves, strict=True):
+            negative, positive = ratings[[pair.negative, pair.positive]] @ pair.weights
+            source.data = dict(zip("xy", roc_curve(negative, positive), strict=True))
+            item.label = {"value": f"{name}: area {auc(negative, positive).value:.3f}"}
+        pair = self._pairs[self._pair.value]
+        scores = ratings @ pair.weights
+        edges = np.histogram_bin_edges(scores, min(_BINS, 2 * int(np.sqrt(scores.shape[1]))))
+        counts = {truth: np.histogram(part, edges)[0] for truth, part in zip(classes, scores, strict=True)}
+        self._bins.data = {"left": edges[:-1], "right": edges[1:]} | counts
+        self._plot.xaxis[0].axis_label = f"{pair.rating}, {self._pair.value} (log likelihood ratio)"
+        figures = stored_figures(self.results, treatment, ["d_a", "auc", "auc_stress", "auc_rest"])
+        self._text.text = theme.headline(figures | {"Tested cases of each class": f"{scores.shape[1]:,}"})

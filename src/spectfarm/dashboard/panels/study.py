@@ -1,0 +1,38 @@
+"""What was simulated: in words, and key by key."""
+
+import json
+from typing import Any
+
+from spectfarm.dashboard import theme
+from spectfarm.dashboard.methods import methods
+from spectfarm.dashboard.panel import Panel
+from spectfarm.dashboard.theme import tag
+
+
+class _Words(Panel):
+    period_s = float("inf")
+
+    def build(self) -> Any:
+        self._text = theme.text()
+        return self._text
+
+
+class Methods(_Words):
+    title = "Methods"
+    caption = "Written from the resolved study, as a draft for a paper."
+
+    def draw(self) -> None:
+        self._text.text = tag("p", methods(self.results), style="font: 15px/1.6 Georgia, serif")
+
+
+class Settings(_Words):
+    title = "Resolved study"
+    caption = "Every key with its default written out, and the versions that computed the results."
+
+    def draw(self) -> None:
+        study = self.results.study
+        rows = {key: value for key, value in study.items() if key != "treatments" and value != {}}
+        rows |= {f"[[treatments]] {number}": entry for number, entry in enumerate(study["treatments"], 1)}
+        rows |= {f"version of {name}": x for name, x in self.results.catalogue.description["versions"].items()}
+        lines = (tag("div", tag("b", key), " = ", json.dumps(x, ensure_ascii=False)) for key, x in rows.items())
+        self._text.text = tag("div", *lines, style="columns: 2; font: 12px/1.6 monospace; overflow-wrap: anywhere")

@@ -1,0 +1,201 @@
+"""A metric against one or two swept settings, final or provisional."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bokeh.models import (
+    ColorBar,
+    Column,
+    ColumnDataSource,
+    FixedTicker,
+    HoverTool,
+    LegendItem,
+    LinearColorMapper,
+    Range1d,
+    Row,
+    Select,
+)
+from bokeh.palettes import Viridis256
+
+from spectfarm.dashboard import theme
+from spectfarm.dashboard.panel import Controls, Empty, Panel
+from spectfarm.dashboard.picker import Picker, sweep_of
+from spectfarm.geometry import Array
+from spectfarm.results.provisional import provisional_table
+from spectfarm.results.text import figure_text
+
+_NONE = "none"
+_MOST_PROVISIONAL = 48
+_MOST_LABELLED = 80
+_FIGURES = ("value", "low", "high")
+
+
+class Axes(Controls):
+    """The metric, and the one or two settings that vary. At first those are the numbers with the most values."""
+
+    def build(self) -> list[Any]:
+        sweep, metrics = sweep_of(self.view.results), self.view.results.catalogue.metrics
+        self._keys, self._levels = sweep.keys, sweep.levels
+        order = sorted(range(len(sweep.keys)), key=lambda key: (not sweep.numeric[key], -len(sweep.levels[key])))
+        first, second, *_ = [sweep.keys[key] for key in order] + [_NONE] * 2
+        keys = [(key, theme.setting_name(key)) for key in sweep.keys]
+        named = [(metric, theme.metric_name(metric)) for metric in metrics]
+        self._metric = Select(title="Metric", name="metric", options=named, value=metrics[0])
+        self._across = Select(title="Across", name="across", options=keys, value=first, visible=len(keys) > 1)
+        self._lines = Select(title="A line for each", name="lines", options=[(_NONE, _NONE), *keys], value=second)
+        self._lines.visible = len(keys) > 1
+        return [self.view.watch(widget) for widget in (self._metric, self._across, self._lines)]
+
+    @property
+    def metric(self) -> str:
+        return self._metric.value
+
+    @property
+    def free(self) -> list[int]:
+        """The places of the keys that vary; the first runs across."""
+        if not self._keys:
+            raise Empty("This study sweeps no setting.")
+        return [self._keys.index(key) for key in dict.fromkeys((self._across.value, self._lines.value)) if key != _NONE]
+
+
+class Trends(Panel):
+    title = "Metric against the swept settings"
+    caption = "Bars are 95% intervals. The chosen treatment is ringed, and gives the settings that do not vary here."
+
+    def build(self) -> Any:
+        self._axes, self._picker = self.shared(Axes), self.shared(Picker)
+        self._sweep, self._note = self._picker.sweep, theme.text()
+        self._plot = theme.chart("trend", height=370, width=510)
+        self._plot.xaxis.ticker = FixedTicker()
+        self._legend = theme.legend(self._plot, title_text_font_style="normal", title_text_font_size="12px", spacing=4)
+        self._lines = []
+        empty: dict[str, Any] = {name: [] for name in ("x", *_FIGURES, "treatment", "text")}
+        for place, (colour, marker) in enumerate(zip(theme.COLOURS, theme.MARKERS, strict=True)):
+            source = ColumnDataSource(empty, name=f"line {place}")
+            self._plot.segment("x", "low", "x", "high", source=source, color=colour, line_width=1.5, alpha=0.6)
+            self._plot.line("x", "value", source=source, color=colour, line_width=2)
+            points = self._plot.scatter("x", "value", source=source, color=colour, marker=marker, size=8)
+            self._lines.append(LegendItem(renderers=[points], label="", visible=False))
+        self._legend.items = self._lines
+        self._ring = ColumnDataSource({"x": [], "y": []})
+        self._plot.scatter("x", "y", source=self._ring, size=18, fill_color=None, line_color=theme.INK)
+        tips = [("treatment", "@treatment"), ("value", "@text")]
+        self._plot.add_tools(HoverTool(renderers=[item.renderers[0] for item in self._lines], tooltips=tips))
+        return Column(children=[self._note, Row(children=[self._plot, self._build_map()])])
+
+    def _build_map(self) -> Any:
+        self._map = theme.chart("heat map", height=370, width=450, x_range=Range1d(), y_range=Range1d(), tools="")
+        self._map.xaxis.ticker, self._map.yaxis.ticker = FixedTicker(), FixedTicker()
+        self._map.grid.visible = False
+        self._grid = ColumnDataSource({"image": [], "dw": [], "dh": []}, name="heat")
+        self._labels = ColumnDataSource({"x": [], "y": [], "text": [], "colour": []})
+        self._outline = ColumnDataSource({"x": [], "y": []})
+        shades = LinearColorMapper(palette=Viridis256, nan_color="#f3f4f6", low=0, high=1)
+        image = self._map.image("image", -0.5, -0.5, "dw", "dh", source=self._grid, color_mapper=shades)
+        centred = {"text_align": "center", "text_baseline": "middle", "text_font_size": "11px"}
+        self._map.text("x", "y", "text", text_color="colour", source=self._labels, **centred)
+        self._map.rect("x", "y", 1, 1, source=self._outline, fill_color=None, line_color="#D55E00", line_width=3)
+        self._bar = ColorBar(color_mapper=shades, width=10, title_text_font_style="normal")
+        self._map.add_layout(self._bar, "right")
+        self._map.add_tools(HoverTool(renderers=[image], tooltips=[("value", "@image{0.0000}")]))
+        return self._map
+
+    def draw(self) -> None:
+        free, chosen = self._axes.free, self._picker.treatment
+        figures = self._figures(self._sweep.around(chosen, free), free)
+        for name, key in zip(("column", "row"), free, strict=False):
+            figures[name] = self._sweep.codes[figures["treatment"], key]
+        figures["row"] = figures.get("row", 0)
+        self._draw_lines(figures, free, chosen)
+        self._map.visible = len(free) > 1
+        if len(free) > 1:
+            self._draw_map(figures, free, chosen)
+
+    def _figures(self, treatments: Array, free: list[int]) -> pd.DataFrame:
+        results, metric = self.results, self._axes.metric
+        self._note.visible = not results.complete
+        if not self._note.visible:
+            place = results.catalogue.metric(metric)
+            figures = {name: results.estimates[name][treatments, place] for name in _FIGURES}
+            return pd.DataFrame({"treatment": treatments} | figures)
+        steps = abs(self._sweep.codes[treatments] - self._sweep.codes[self._picker.treatment])[:, free]
+        near = sorted(treatments[np.lexsort(steps.T)[:_MOST_PROVISIONAL]].tolist())
+        finished = sum(len(results.store.done(image["path"])) for image in results.catalogue.lineage(near[-1]))
+        table = self.view.slowly("provisional", tuple(near), lambda: provisional_table(results, near), finished)
+        table = table[table["metric"] == metric]
+        if table.empty:
+            raise Empty("Provisional figures appear once enough cases are finished to train and test the observer.")
+        counts = " to ".join(f"{count:,}" for count in sorted({table["cases"].min(), table["cases"].max()}))
+        design = results.catalogue.design(self._picker.treatment)
+        words = f"Provisional, from {counts} of {design.anatomies * design.cases_per_anatomy:,} cases"
+        more = f", for the {len(near)} treatments nearest the chosen one" if len(near) < len(treatments) else ""
+        self._note.text = theme.tag("b", f"{words}{more}.", style="color: #a84400")
+        self._plot.title.text = self._map.title.text = words  # so that a saved figure says it too
+        return table[["treatment", *_FIGURES]].reset_index(drop=True)
+
+    def _draw_lines(self, figures: pd.DataFrame, free: list[int], chosen: int) -> None:
+        sweep, across = self._sweep, free[0]
+        numeric, labels = sweep.numeric[across], sweep.labels[across]
+        places = np.array(sweep.levels[across] if numeric else range(len(labels)), float)
+        shown = np.unique(figures["column"])
+        ticks = _spaced(places[shown])
+        self._plot.xaxis[0].update(axis_label=theme.setting_name(sweep.keys[across]))
+        self._plot.xaxis[0].major_label_overrides = {float(places[x]): labels[x] for x in shown[ticks]}
+        self._plot.xaxis[0].ticker.ticks = places[shown[ticks]].tolist()
+        self._plot.yaxis[0].axis_label = theme.metric_name(self._axes.metric)
+        self._plot.x_range.range_padding = 0.1 if numeric else 0.6
+        self._legend.update(title=theme.setting_name(sweep.keys[free[-1]]), visible=len(free) > 1)
+
+        rows = np.unique(figures["row"])
+        if len(rows) > len(self._lines):
+            own = sweep.codes[chosen, free[-1]]
+            rows = rows[np.linspace(0, len(rows) - 1, len(self._lines)).round().astype(int)]
+            rows[abs(rows - own).argmin()] = own
+        # Lines stand a little apart, so that their intervals do not hide each other.
+        step = 0.008 * np.ptp(places[shown]) if numeric else 0.04
+        ring: dict[str, Any] = {"x": [], "y": []}
+        for place, item in enumerate(self._lines):
+            row = rows[place] if place < len(rows) else -1
+            line = figures[figures["row"] == row].sort_values("column")
+            data: dict[str, Any] = {name: line[name].to_numpy() for name in (*_FIGURES, "treatment")}
+            data["x"] = places[line["column"]] + step * (place - (len(rows) - 1) / 2)
+            data["text"] = list(map(figure_text, *(data[name] for name in _FIGURES)))
+            points: Any = item.renderers[0]
+            points.data_source.data = data
+            item.update(visible=row >= 0, label={"value": sweep.labels[free[-1]][row]})
+            if (here := data["treatment"] == chosen).any():
+                ring = {"x": data["x"][here], "y": data["value"][here]}
+        self._ring.data = ring
+
+    def _draw_map(self, figures: pd.DataFrame, free: list[int], chosen: int) -> None:
+        places = []
+        for name, key, axis, span in zip(
+            ("column", "row"), free, (self._map.xaxis[0], self._map.yaxis[0]), ("x_range", "y_range"), strict=True
+        ):
+            codes, index = np.unique(figures[name], return_inverse=True)
+            theme.label_ticks(axis, [self._sweep.labels[key][code] for code in codes])
+            axis.axis_label = theme.setting_name(self._sweep.keys[key])
+            getattr(self._map, span).update(start=-0.5, end=len(codes) - 0.5)
+            places.append(index)
+        (x, y), values = places, figures["value"].to_numpy()
+        grid = np.full((y.max() + 1, x.max() + 1), np.nan)
+        grid[y, x] = values
+        low, high = np.nanmin(values), np.nanmax(values) + 1e-9
+        self._bar.color_mapper.update(low=low, high=high)
+        self._bar.title = theme.metric_name(self._axes.metric)
+        self._grid.data = {"image": [grid], "dw": [grid.shape[1]], "dh": [len(grid)]}
+        some = slice(None if grid.size <= _MOST_LABELLED and grid.shape[1] <= 8 else 0)
+        colours = ["black" if value > (low + high) / 2 else "white" for value in values[some]]
+        self._labels.data = {"x": x[some], "y": y[some], "text": [f"{v:.3f}" for v in values[some]], "colour": colours}
+        here = figures["treatment"].to_numpy() == chosen
+        self._outline.data = {"x": x[here], "y": y[here]}
+
+
+def _spaced(places: Array) -> list[int]:
+    """Which of these rising places get a tick, so that no two labels touch."""
+    kept = [0]
+    for index in range(1, len(places)):
+        if places[index] - places[kept[-1]] >= np.ptp(places) / 14:
+            kept.append(index)
+    return kept

@@ -1,0 +1,32 @@
+"""The dashboard's panels as one HTML file that needs no server and no network."""
+
+from bokeh.embed import file_html
+from bokeh.resources import INLINE
+
+from spectfarm.dashboard.pages import PAGES, TEMPLATE
+from spectfarm.dashboard.panel import View
+from spectfarm.results.catalogue import Where
+from spectfarm.results.results import Results
+
+
+def report_html(results: Results, where: Where = None) -> str:
+    """Panels that show one treatment show the best of those that `where` picks, at their first task and observer."""
+    catalogue, chosen = results.catalogue, results.catalogue.select(where)
+    rivals = [treatment for treatment in chosen if catalogue.contests[treatment] == catalogue.contests[chosen[0]]]
+    treatment = rivals[results.estimates["value"][rivals, 0].argmax()]
+    view = View(results, treatment=treatment)
+    pages = {key: page for key, page in PAGES.items() if page.in_report}
+    sections = {key: [panel(view) for panel in page.panels_for(results)] for key, page in pages.items()}
+    panels = [panel for section in sections.values() for panel in section]
+    for panel in panels:
+        panel.update()
+    variables = {
+        "study": results.study["name"],
+        "links": {key: page.title for key, page in pages.items()},
+        "sections": sections,
+        "note": catalogue.columns
+        and f"Unless a figure varies them, the swept settings are those of treatment #{treatment}: "
+        f"{catalogue.label(treatment)}.",
+    }
+    roots = [panel.root for panel in panels]
+    return file_html(roots, INLINE, results.study["name"], template=TEMPLATE, template_variables=variables)

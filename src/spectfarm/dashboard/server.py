@@ -1,0 +1,78 @@
+"""The dashboard's web server, and who may visit it."""
+
+import asyncio
+import hashlib
+import hmac
+import logging
+import secrets
+import socket
+from functools import partial
+from typing import Any
+
+from bokeh.application import Application
+from bokeh.application.handlers import FunctionHandler
+from bokeh.server.auth_provider import AuthProvider
+from bokeh.server.server import BaseServer
+from bokeh.server.tornado import BokehTornado
+from tornado.httpserver import HTTPServer
+from tornado.ioloop import IOLoop
+from tornado.web import HTTPError, RequestHandler
+
+from spectfarm.dashboard.address import is_loopback
+from spectfarm.dashboard.session import open_page
+from spectfarm.dashboard.source import Source
+from spectfarm.errors import InputError
+
+_LOCAL_ORIGINS = ["localhost:*", "127.0.0.1:*"]  # any port, since an SSH tunnel may change it
+
+
+class _Gate(AuthProvider):
+    """With a token, a visitor gives it once in the address and then as a cookie."""
+
+    def __init__(self, token: str | None, port: int) -> None:
+        self._token, self._cookie = token and _digest(token), f"spectfarm-{port}"
+
+    @property
+    def get_user_async(self) -> Any:
+        return self._admit
+
+    async def _admit(self, handler: RequestHandler) -> str:
+        if not self._token:
+            # A web page can point its own host name at 127.0.0.1.
+            if not is_loopback(handler.request.host_name):
+                raise HTTPError(403, reason="Open the dashboard as localhost or 127.0.0.1")
+        elif hmac.compare_digest(_digest(handler.get_query_argument("token", "", strip=False)), self._token):
+            handler.set_cookie(self._cookie, self._token, httponly=True, samesite="Lax")
+        elif not hmac.compare_digest(handler.get_cookie(self._cookie, "").encode(), self._token.encode()):
+            raise HTTPError(403, reason="Open the address with the token that spectfarm dashboard printed")
+        return "visitor"
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def serve(store: str, listener: socket.socket, token: str | None = None) -> None:
+    """Serve a store, which need not exist yet, until interrupted."""
+    host, port = listener.getsockname()[:2]
+    if not (token or is_loopback(host)):
+        raise InputError(f"Other machines can reach {host}, so the dashboard needs a token there.")
+    logging.getLogger("tornado.access").setLevel(logging.ERROR)  # It would print addresses, which may hold the token.
+    listener.setblocking(False)
+
+    async def run() -> None:
+        application = BokehTornado(
+            {"/": Application(FunctionHandler(partial(open_page, Source(store))))},
+            auth_provider=_Gate(token, port),
+            extra_websocket_origins=["*"] if token else [*_LOCAL_ORIGINS, f"{host}:*"],
+            secret_key=secrets.token_bytes(32),
+            sign_sessions=True,
+            include_cookies=[],
+            include_headers=[],
+        )
+        http = HTTPServer(application)
+        http.add_sockets([listener])
+        BaseServer(IOLoop.current(), application, http).start()
+        await asyncio.Event().wait()
+
+    asyncio.run(run())

@@ -41,8 +41,9 @@ def client():
     """One worker thread in this process, which saves starting a cluster for every run."""
     from distributed import Client
 
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with Client(processes=False, set_as_default=False, scheduler_kwargs={"dashboard": False}, **options) as client:
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {"n_workers": 1, "threads_per_worker": 1, "scheduler_kwargs": {"dashboard": False}, **loopback}
+    with Client(processes=False, set_as_default=False, **options) as client:
         yield client
 
 

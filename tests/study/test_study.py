@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import pytest
+
+from spectfarm.study.settings import KEYS
+from spectfarm.study.study import Study
+
+
+def paths(study):
+    return {product.path for job in study.jobs for product in job.products}
+
+
+def test_the_2006_preset_has_the_papers_size():
+    study = Study.load("gilland2006")
+    design, scan = study.treatments[0].design, study.treatments[0].features[0].images.counts.scan
+    assert (len(study.treatments), design.cases_per_anatomy) == (30, 2400)
+    assert (scan.anatomy.bins, scan.anatomy.voxel_cm, scan.views) == (128, 0.4, 64)
+    assert [len(job.products) for job in study.jobs if job.stage == "images"] == [5, 5]
+
+
+def test_the_2008_preset_reconstructs_the_separate_rest_image_once_for_all_doses():
+    study = Study.load("he2008")
+    assert study.treatments[0].design[:3] == (24, 6, 5)
+    assert sum(job.stage == "images" for job in study.jobs) == 3 + 1 + 3 + 3
+
+
+@pytest.mark.parametrize(
+    ("change", "first"),
+    [
+        ({"name": "other"}, None),
+        ({"acquisition.tl201_mci": 2}, None),
+        ({"acquisition.tc99m_mci": 2.0, "camera.hole_cm": 0.15}, None),
+        ({"observer.internal_noise": 5}, "scores"),
+        ({"population.realizations": 30}, "scores"),
+        ({"display.cutoff": 0.3}, "features"),
+        ({"observer.channels": "dog"}, "features"),
+        ({"reconstruction.subsets": 3}, "images"),
+        ({"seed": 4}, "images"),
+        ({"defects.contrast": 0.3}, "images"),
+        ({"uptake.liver": 1}, "images"),
+        ({"acquisition.time_s": 800}, "images"),
+        ({"camera.collimator": "LEGP"}, "projections"),
+        ({"acquisition.window_kev": [130, 150]}, "projections"),
+        ({"acquisition.radius_cm": 25}, "projections"),
+        ({"phantom.wall_cm": 1.2}, "anatomy"),
+        ({"defects.extent_deg": 90}, "anatomy"),
+    ],
+)
+def test_an_edit_changes_the_keys_of_its_stage_and_of_all_that_follow(tiny, change, first):
+    stages = ["anatomy", "projections", "images", "features", "scores", "results"]
+    new = paths(Study.load(tiny | change)) - paths(Study.load(tiny))
+    assert {path.split("/")[0] for path in new} == set(stages[stages.index(first) :] if first else ())
+
+
+def test_listed_treatments_lie_over_the_grid(tiny):
+    listed = [{"reconstruction": {"subsets": [2, 3]}, "display.cutoff": 0.3}, {"reconstruction.method": "fbp"}]
+    study = Study.load(tiny | {"treatments": listed})
+    assert study.columns == [
+        *(f"reconstruction.{key}" for key in ("method", "subsets", "iterations")),
+        "display.cutoff",
+    ]
+    assert [(row[0], *row[2:]) for row in study.cells.values()] == [
+        *[("osem", iterations, 0.3) for _ in range(2) for iterations in (1, 3)],
+        ("fbp", None, 0.1),
+        ("fbp", None, 0.2),
+    ]
+
+
+def test_a_setting_by_image_is_an_axis_for_each(tiny):
+    study = Study.load(
+        tiny | {"observer.classes": 3, "reconstruction.iterations": {"stress": [1, 2], "rest": [3, 4, 5]}}
+    )
+    assert study.columns == ["reconstruction.iterations.stress", "reconstruction.iterations.rest", "display.cutoff"]
+    for treatment, cells in study.cells.items():
+        assert [features.images.iterations for features in treatment.features] == cells[:2]
+    assert (len(study.treatments), sum(len(job.products) for job in study.jobs if job.stage == "features")) == (12, 10)
+
+
+def test_a_change_reaches_listed_treatments_too():
+    study = Study.load("he2008", {"reconstruction.iterations": 7, "display.cutoff.rest": 0.25})
+    assert {features.images.iterations for treatment in study.treatments for features in treatment.features} == {7}
+    assert {treatment.features[1].screen.butterworth[0] for treatment in study.treatments} == {0.25}
+    assert len({treatment.features[0].screen.butterworth[0] for treatment in study.treatments}) == 5
+
+
+def test_only_treatments_with_the_same_task_and_observer_compete(tiny):
+    study = Study.load(tiny | {"defects.contrast": [0.1, 0.2], "observer.internal_noise": [0, 1, 2]})
+    assert sorted(study.ranking.contests) == sorted(list(range(6)) * 4)
+
+
+def test_the_manual_describes_every_key():
+    manual = "".join(path.read_text() for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    assert [key for key, (_, field) in KEYS.items() if f"`{field}`" not in manual and f"`{key}`" not in manual] == []

@@ -19,13 +19,13 @@ from spectfarm.study.study import Study
 
 # Only what decides the counts is taken from the store. Later stages may name code, which must never be loaded.
 _ACQUIRING = (
-    *("seed", "isotopes", "observer.classes", "observer.images"),
+    *("seed", "isotopes", "observer.classes", "observer.images", "display.crop", "slab.pixel"),
     *(
         f"{section}."
         for section in ("population", "phantom", "defects", "uptake", "acquisition", "camera", "transport")
     ),
 )
-_UNDEMANDING = {"display.crop": 8, "observer.channel_count": 1, "observer.templates": "pooled"}
+_UNDEMANDING = {"observer.channel_count": 1, "observer.templates": "pooled"}
 
 
 def energy_windows(results: Results, treatment: int) -> dict[str, Counts]:

@@ -29,7 +29,7 @@ class CasePicker(Controls):
         sliders = []
         for name, plural in zip(Site._fields, ("anatomies", "realizations", "locations"), strict=True):
             last = max(design[plural] for design in designs) - 1
-            slider = Slider(title=f"Case: {name}", name=name, start=0, end=max(last, 1), value=0, visible=last > 0)
+            slider = Slider(title=f"Case's {name}", name=name, start=0, end=max(last, 1), value=0, visible=last > 0)
             sliders.append(self.view.watch(slider))
         return sliders
 

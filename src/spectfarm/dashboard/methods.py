@@ -29,6 +29,7 @@ _WORDS = {
     "tew": "triple-energy-window",
     "model": "effective-source",
 }
+_DEFECT_KEYS = ("defects.extent_deg", "defects.length_cm", "defects.contrast")
 _COMPENSATED = {"A": "attenuation", "D": "collimator-detector blur", "S": "scatter"}
 
 
@@ -44,8 +45,7 @@ def _phrase(value: Any) -> str:
         return _WORDS.get(value, cell_text(value))
     if "male" in value:
         return f"{_phrase(value['male'])} in men and {_phrase(value['female'])} in women"
-    bounds = f"{value.get('low', '')} to {value.get('high', '')}"
-    return f"{value['mean']} ± {value['sd']} (Gaussian, cut to {bounds})" if "mean" in value else f"{bounds} (uniform)"
+    return f"{value['mean']:g} ± {value['sd']:g}" if "mean" in value else f"{value['low']:g} to {value['high']:g}"
 
 
 class _Settings:
@@ -92,10 +92,12 @@ def _patients(settings: _Settings, results: Results) -> list[str]:
     if settings.values("population.anatomies"):
         source = f"A population of {said('population.anatomies')} torso phantoms was"
     cases = sorted({x["anatomies"] * x["realizations"] * x["locations"] * len(x["classes"]) for x in designs})
+    drawn = any(isinstance(x, dict) for key in _DEFECT_KEYS for x in settings.values(key))
+    laws = " (ranges are drawn uniformly, and ± gives the SD of a truncated Gaussian)" * drawn
     return [
         f"{source} given perfusion defects, one at a time, at {said('defects.angles_deg')} degrees from the anterior "
         f"wall, with an extent of {said('defects.extent_deg')} degrees, a length of {said('defects.length_cm')} cm "
-        f"and a contrast of {said('defects.contrast')}.",
+        f"and a contrast of {said('defects.contrast')}{laws}.",
         f"With {said('population.realizations')} realizations of each phantom, location and class "
         f"({', '.join(designs[0]['classes'])}), a treatment had {_listed(f'{count:,}' for count in cases)} cases.",
     ]
@@ -154,7 +156,8 @@ def _processing(settings: _Settings, results: Results) -> list[str]:
         values("reconstruction.scatter")
     )
     if "simultaneous" in values("acquisition.protocol"):
-        sentences.append(f"Crosstalk compensation was {said('reconstruction.crosstalk')}.")
+        crosstalk = {"none": "not compensated", "ideal": "compensated with its true mean"}
+        sentences.append(f"Crosstalk was {said('reconstruction.crosstalk', lambda name: crosstalk[name.lower()])}.")
     filtered = "left unfiltered"
     if values("display.filter") != ["none"]:
         filtered = (

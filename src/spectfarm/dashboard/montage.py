@@ -11,7 +11,7 @@ from spectfarm.geometry import Array
 
 _GAP, _ABOVE, _BELOW = 8, 22, 22
 # Where the marks stand, as shares of a tile and pixels from there: top, right, bottom, left.
-_MARKS = (((0.5, 0), (0, 9)), ((1, 0.5), (-15, 0)), ((0.5, 1), (0, -8)), ((0, 0.5), (15, 0)))
+_MARKS = (((0.5, 0), (0, 9)), ((1, 0.5), (-15, 0)), ((0.5, 1), (0, -9)), ((0, 0.5), (15, 0)))
 _MARK_COLOUR = "#F0E442"
 
 
@@ -47,21 +47,25 @@ class Montage:
     def __init__(self, name: str, largest: int) -> None:
         self._largest = largest
         ranges = {"x_range": Range1d(0, theme.WIDTH - 30), "y_range": Range1d(-largest, 0)}
-        options = {"width": theme.WIDTH, "height": largest, "tools": "", "toolbar_location": "right", "min_border": 0}
+        options = {"width": theme.WIDTH, "height": largest, "tools": "", "min_border": 0}
         self.plot = theme.chart(name, x_axis_type=None, y_axis_type=None, **ranges, **options)
         self._images = ColumnDataSource({key: [] for key in ("image", "x", "y", "dw", "dh")}, name=f"{name} tiles")
-        self._words = ColumnDataSource({key: [] for key in ("x", "y", "text", "colour", "size")}, name=f"{name} words")
+        self._words = ColumnDataSource(
+            {key: [] for key in ("x", "y", "text", "colour", "size", "shade")}, name=f"{name} words"
+        )
         self._bars = ColumnDataSource({key: [] for key in ("left", "right", "y")})
         greys = LinearColorMapper(palette=Greys256, low=-0.5, high=255.5)
         corner: dict[str, Any] = {"origin": "top_left", "anchor": "top_left"}
         self.plot.image("image", "x", "y", "dw", "dh", source=self._images, color_mapper=greys, **corner)
         self.plot.segment("left", "y", "right", "y", source=self._bars, color=_MARK_COLOUR, line_width=2)
-        centred: dict[str, Any] = {"text_align": "center", "text_baseline": "middle"}
+        centred: dict[str, Any] = {"text_align": "center", "text_baseline": "middle", "padding": 1}
+        centred |= {"background_fill_color": "black", "background_fill_alpha": "shade"}
         self.plot.text("x", "y", "text", text_color="colour", text_font_size="size", source=self._words, **centred)
 
     def show(self, rows: list[list[Tile]]) -> None:
         side = min(self._largest, (self.plot.x_range.end + _GAP) // max(map(len, rows)) - _GAP)
-        images, words, bars, top = [], [], [], 0.0
+        images, bars, top = [], [], 0.0
+        words: list[tuple] = []
         for row in rows:
             heights = [side * len(tile.pixels) / tile.pixels.shape[1] for tile in row]
             top -= _ABOVE
@@ -79,8 +83,9 @@ class Montage:
                     length_cm = 10 if tile.width_cm > 30 else 2
                     length = side * length_cm / tile.width_cm
                     bars.append((left + 8, left + 8 + length, top - height + 6))
-                    words.append((left + 8 + length / 2, top - height + 15, f"{length_cm} cm", _MARK_COLOUR, "11px"))
+                    words.append((left + 8 + length / 2, top - height + 16, f"{length_cm} cm", _MARK_COLOUR, "11px"))
             top -= max(heights) + _BELOW * any(tile.note for tile in row)
+        words = [(*word, 0.5 * (word[3] == _MARK_COLOUR)) for word in words]  # Marks must show on white too.
         for source, items in ((self._images, images), (self._words, words), (self._bars, bars)):
             source.data = {key: [item[place] for item in items] for place, key in enumerate(source.data)}
         self.plot.height, self.plot.y_range.start = round(-top), round(top)

@@ -16,6 +16,8 @@ Value = TypeVar("Value")
 Control = TypeVar("Control", bound=Widget)
 Shared = TypeVar("Shared", bound="Controls")
 
+_SHOWN = {"opacity": "1", "transition": "none"}
+
 
 class Empty(Exception):
     """Raised by `Panel.draw` with the sentence to show in the panel's place."""
@@ -127,7 +129,7 @@ class Panel(ABC):
             message = str(error)
         self._drawn = state
         # Dimmed, so that figures of the last setting are never taken for those of this one.
-        root.styles = {"opacity": "0.3", "transition": "opacity 0.2s 0.3s"} if self.pending else {}
+        root.styles = {"opacity": "0.3", "transition": "opacity 0.2s 0.3s"} if self.pending else _SHOWN
         if not self.pending:
             self._notice.update(text=theme.tag("div", message, class_="empty"), visible=bool(message))
             self._body.visible = not message

@@ -95,7 +95,7 @@ def setting_name(column: str) -> str:
 
 def chart(name: str, x_label: str = "", y_label: str = "", **options: Any) -> figure:
     """An empty figure whose save button writes `name`.svg. `options` are those of `bokeh.plotting.figure`."""
-    defaults = {"width": HALF, "height": 340, "tools": "box_zoom,reset", "toolbar_location": "above"}
+    defaults = {"width": HALF, "height": 340, "tools": "box_zoom,reset", "toolbar_location": "right"}
     plot = figure(
         name=name,
         x_axis_label=x_label,
@@ -124,6 +124,8 @@ def legend(plot: figure, place: Any = "above", **options: Any) -> Legend:
     """An empty legend, by default above the plot, where it hides no data."""
     defaults = {"orientation": "horizontal", "location": "top_left", "spacing": 10}
     box = Legend(border_line_color=None, padding=0, margin=2, label_text_font_size="12px", **defaults | options)
+    # Bokeh measures a legend's SVG symbols before it has sized them, and would leave them most of the figure.
+    box.stylesheets = [InlineStyleSheet(css="svg { width: 20px; height: 20px; }")]
     plot.add_layout(box, place)
     return box
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import Column, ColumnDataSource, FixedTicker, Row, Slope
+from bokeh.models import Column, ColumnDataSource, FixedTicker, PrintfTickFormatter, Row, Slope
 from scipy import special
 
 from spectfarm.dashboard import theme
@@ -95,6 +95,7 @@ class Covariances(_Check):
         labels = "variances", "Image and channel", "Variance of the channel's output"
         self._plot, self._points = self.class_chart(*labels, y_axis_type="log")
         self._plot.xaxis.ticker = FixedTicker()
+        self._plot.yaxis.formatter = PrintfTickFormatter(format="%.3g")
         self._montage = Montage("correlations", 170)
         return Column(children=[Row(children=[super().build(), self._plot], spacing=20), self._montage.plot])
 

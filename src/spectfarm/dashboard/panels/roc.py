@@ -50,12 +50,11 @@ class _Pair(NamedTuple):
     negative: int
     positive: int
     weights: tuple[int, ...]
-    rating: str
 
 
 _PAIRS = {
-    2: [_Pair(0, 1, (1,), "Rating")],
-    3: [_Pair(0, 2, (-1, 0), "Rating -x"), _Pair(0, 1, (-1, 1), "Rating y - x"), _Pair(2, 1, (0, 1), "Rating y")],
+    2: [_Pair(0, 1, (1,))],
+    3: [_Pair(0, 2, (-1, 0)), _Pair(0, 1, (-1, 1)), _Pair(2, 1, (0, 1))],
 }
 
 
@@ -103,6 +102,6 @@ class Curves(Panel):
         edges = np.histogram_bin_edges(scores, min(_BINS, 2 * int(np.sqrt(scores.shape[1]))))
         counts = {truth: np.histogram(part, edges)[0] for truth, part in zip(classes, scores, strict=True)}
         self._bins.data = {"left": edges[:-1], "right": edges[1:]} | counts
-        self._plot.xaxis[0].axis_label = f"{pair.rating}, {self._pair.value} (log likelihood ratio)"
+        self._plot.xaxis[0].axis_label = f"Rating, {self._pair.value} (log likelihood ratio)"
         figures = stored_figures(self.results, treatment, ["d_a", "auc", "auc_stress", "auc_rest"])
         self._text.text = theme.headline(figures | {"Tested cases of each class": f"{scores.shape[1]:,}"})

@@ -7,6 +7,9 @@ from spectfarm.dashboard import theme
 from spectfarm.dashboard.methods import methods
 from spectfarm.dashboard.panel import Panel
 from spectfarm.dashboard.theme import tag
+from spectfarm.study.settings import SECTIONS
+
+_ORDER = {section: place for place, section in enumerate(SECTIONS)}
 
 
 class _Words(Panel):
@@ -32,6 +35,7 @@ class Settings(_Words):
     def draw(self) -> None:
         study = self.results.study
         rows = {key: value for key, value in study.items() if key != "treatments" and value != {}}
+        rows = dict(sorted(rows.items(), key=lambda row: _ORDER.get(row[0].partition(".")[0], -1)))
         rows |= {f"[[treatments]] {number}": entry for number, entry in enumerate(study["treatments"], 1)}
         rows |= {f"version of {name}": x for name, x in self.results.catalogue.description["versions"].items()}
         lines = (tag("div", tag("b", key), " = ", json.dumps(x, ensure_ascii=False)) for key, x in rows.items())

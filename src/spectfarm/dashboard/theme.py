@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from bokeh.models import Div, InlineStyleSheet, Legend, SaveTool
+from bokeh.models import ColorBar, ColorMapper, Div, InlineStyleSheet, Legend, SaveTool
 from bokeh.plotting import figure
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart; yellow is left out.
@@ -128,6 +128,12 @@ def legend(plot: figure, place: Any = "above", **options: Any) -> Legend:
     box.stylesheets = [InlineStyleSheet(css="svg { width: 20px; height: 20px; }")]
     plot.add_layout(box, place)
     return box
+
+
+def colour_bar(plot: figure, shades: ColorMapper) -> ColorBar:
+    bar = ColorBar(color_mapper=shades, width=10, padding=0, margin=6, title_text_font_style="normal")
+    plot.add_layout(bar, "right")
+    return bar
 
 
 def label_ticks(axis: Any, labels: Sequence[str]) -> None:

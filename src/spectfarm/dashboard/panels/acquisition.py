@@ -85,7 +85,11 @@ class Projections(_Acquired):
     title = "Projections"
 
     def build(self) -> Any:
-        self._view = self.control(Slider(title="View", name="view", start=0, end=1, value=0, width=400))
+        path = self.results.catalogue.lineage(self.shared(Picker).treatment)[0]["projections"][0][0]
+        views = self.results.read.layout(path, "counts")[1][2]
+        self._view = self.control(
+            Slider(title="View", name="view", start=0, end=views - 1, value=views // 2, width=400)
+        )
         return super().build()
 
     def draw(self) -> None:

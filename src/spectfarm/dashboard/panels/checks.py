@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import Column, ColumnDataSource, FixedTicker, PrintfTickFormatter, Row, Slope
+from bokeh.models import Column, ColumnDataSource, FixedTicker, Row, Slope
 from scipy import special
 
 from spectfarm.dashboard import theme
@@ -92,10 +92,11 @@ class Covariances(_Check):
     caption = "The observer is ideal for Gaussian features if every class has the same variances and correlations."
 
     def build(self) -> Any:
-        labels = "variances", "Image and channel", "Variance of the channel's output"
-        self._plot, self._points = self.class_chart(*labels, y_axis_type="log")
+        labels = "variances", "Image and channel", "Variance / the classes' mean"
+        self._plot, self._points = self.class_chart(*labels)
         self._plot.xaxis.ticker = FixedTicker()
-        self._plot.yaxis.formatter = PrintfTickFormatter(format="%.3g")
+        self._plot.y_range.start = 0
+        self._plot.add_layout(Slope(gradient=0, y_intercept=1, line_color=theme.MUTED))
         self._montage = Montage("correlations", 170)
         return Column(children=[Row(children=[super().build(), self._plot], spacing=20), self._montage.plot])
 
@@ -109,7 +110,7 @@ class Covariances(_Check):
         for place, (source, truth) in enumerate(zip(self._points, classes, strict=True)):
             source.data = {
                 "x": table.index.to_numpy() + 0.12 * (place - (len(classes) - 1) / 2),
-                "y": table[truth].to_numpy(),
+                "y": (table[truth] / table[classes].mean(axis=1)).to_numpy(),
             }
         tiles = zip(classes, np.nan_to_num(matrices), strict=True)
         self._montage.show([[Tile(f"Correlations: {x}", y, -1, 1, "black -1, white +1") for x, y in tiles]])

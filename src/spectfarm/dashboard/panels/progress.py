@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColorBar, ColumnDataSource, FixedTicker, LinearColorMapper, Range1d, Row
+from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, Range1d, Row
 from bokeh.palettes import Blues256
 
 from spectfarm.dashboard import theme
@@ -14,7 +14,7 @@ from spectfarm.results.text import duration
 from spectfarm.store.lease import holder
 from spectfarm.store.status import Status
 
-_RATE_POINTS = 60
+_RATE_POINTS = 30
 
 
 class _Watching(Panel):
@@ -69,7 +69,7 @@ class Pace(_Watching):
         self._map.xaxis.ticker, self._map.yaxis.ticker = FixedTicker(), FixedTicker()
         shades = LinearColorMapper(palette=Blues256[-20:20:-1], low=0, high=100)
         self._map.image("image", -0.5, -0.5, "dw", "dh", source=self._shares, color_mapper=shades)
-        self._map.add_layout(ColorBar(color_mapper=shades, title="Tasks done (%)", width=10), "right")
+        theme.colour_bar(self._map, shades).title = "Tasks done (%)"
         for grid in self._map.grid:
             grid.update(grid_line_color="white", grid_line_width=2, level="glyph", ticker=FixedTicker())
         plot = theme.chart("throughput", "Time since the run began (min)", "Rate (per second)", height=250)

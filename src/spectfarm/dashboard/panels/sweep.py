@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from bokeh.models import (
-    ColorBar,
-    Column,
     ColumnDataSource,
     FixedTicker,
     HoverTool,
@@ -65,7 +63,7 @@ class Trends(Panel):
 
     def build(self) -> Any:
         self._axes, self._picker = self.shared(Axes), self.shared(Picker)
-        self._sweep, self._note = self._picker.sweep, theme.text()
+        self._sweep = self._picker.sweep
         self._plot = theme.chart("trend", height=370, width=510)
         self._plot.xaxis.ticker = FixedTicker()
         self._legend = theme.legend(self._plot, title_text_font_style="normal", title_text_font_size="12px", spacing=4)
@@ -81,8 +79,13 @@ class Trends(Panel):
         self._ring = ColumnDataSource({"x": [], "y": []})
         self._plot.scatter("x", "y", source=self._ring, size=18, fill_color=None, line_color=theme.INK)
         tips = [("treatment", "@treatment"), ("value", "@text")]
-        self._plot.add_tools(HoverTool(renderers=[item.renderers[0] for item in self._lines], tooltips=tips))
-        return Column(children=[self._note, Row(children=[self._plot, self._build_map()])])
+        self._plot.add_tools(
+            HoverTool(renderers=[item.renderers[0] for item in self._lines], tooltips=tips, visible=False)
+        )
+        plots = [self._plot, self._build_map()]
+        for plot in plots:
+            plot.title.text_color = "#a84400"
+        return Row(children=plots)
 
     def _build_map(self) -> Any:
         self._map = theme.chart("heat map", height=370, width=450, x_range=Range1d(), y_range=Range1d(), tools="")
@@ -96,9 +99,8 @@ class Trends(Panel):
         centred = {"text_align": "center", "text_baseline": "middle", "text_font_size": "11px"}
         self._map.text("x", "y", "text", text_color="colour", source=self._labels, **centred)
         self._map.rect("x", "y", 1, 1, source=self._outline, fill_color=None, line_color="#D55E00", line_width=3)
-        self._bar = ColorBar(color_mapper=shades, width=10, title_text_font_style="normal")
-        self._map.add_layout(self._bar, "right")
-        self._map.add_tools(HoverTool(renderers=[image], tooltips=[("value", "@image{0.0000}")]))
+        self._bar = theme.colour_bar(self._map, shades)
+        self._map.add_tools(HoverTool(renderers=[image], tooltips=[("value", "@image{0.0000}")], visible=False))
         return self._map
 
     def draw(self) -> None:
@@ -114,8 +116,7 @@ class Trends(Panel):
 
     def _figures(self, treatments: Array, free: list[int]) -> pd.DataFrame:
         results, metric = self.results, self._axes.metric
-        self._note.visible = not results.complete
-        if not self._note.visible:
+        if results.complete:
             place = results.catalogue.metric(metric)
             figures = {name: results.estimates[name][treatments, place] for name in _FIGURES}
             return pd.DataFrame({"treatment": treatments} | figures)
@@ -129,9 +130,8 @@ class Trends(Panel):
         counts = " to ".join(f"{count:,}" for count in sorted({table["cases"].min(), table["cases"].max()}))
         design = results.catalogue.design(self._picker.treatment)
         words = f"Provisional, from {counts} of {design.anatomies * design.cases_per_anatomy:,} cases"
-        more = f", for the {len(near)} treatments nearest the chosen one" if len(near) < len(treatments) else ""
-        self._note.text = theme.tag("b", f"{words}{more}.", style="color: #a84400")
-        self._plot.title.text = self._map.title.text = words  # so that a saved figure says it too
+        more = f"; nearest {len(near)} only" if len(near) < len(treatments) else ""
+        self._plot.title.text = self._map.title.text = words + more
         return table[["treatment", *_FIGURES]].reset_index(drop=True)
 
     def _draw_lines(self, figures: pd.DataFrame, free: list[int], chosen: int) -> None:

@@ -32,7 +32,15 @@ class Decisions(Panel):
         self._picker, self._names = self.shared(Picker), self.results.catalogue.design(0).classes
         self._treatment: int | None = None
         self._vertex = [
-            self.control(Spinner(title=f"Vertex {axis}", name=f"vertex {axis}", value=0, step=0.25, width=110))
+            self.control(
+                Spinner(
+                    title=f"Vertex {axis} (or click or drag in the plane)",
+                    name=f"vertex {axis}",
+                    value=0,
+                    step=0.25,
+                    width=230,
+                )
+            )
             for axis in "xy"
         ]
         self._text = theme.text()
@@ -41,7 +49,7 @@ class Decisions(Panel):
     def _build_plane(self) -> Any:
         labels = "x: normal v reversible (log likelihood ratio)", "y: fixed v reversible (log likelihood ratio)"
         self._plane = theme.chart("decision plane", *labels, height=450, x_range=Range1d(), y_range=Range1d(), tools="")
-        theme.legend(self._plane, title="Click or drag to move the vertex" if self.view.interactive else None)
+        theme.legend(self._plane)
         self._points = [ColumnDataSource({"x": [], "y": []}) for _ in self._names]
         for name, source, colour, marker in zip(self._names, self._points, theme.COLOURS, theme.MARKERS, strict=False):
             style = {"fill_color": colour, "line_color": None, "marker": marker, "alpha": 0.6, "legend_label": name}

@@ -87,5 +87,5 @@ class Montage:
             top -= max(heights) + _BELOW * any(tile.note for tile in row)
         words = [(*word, 0.5 * (word[3] == _MARK_COLOUR)) for word in words]  # Marks must show on white too.
         for source, items in ((self._images, images), (self._words, words), (self._bars, bars)):
-            source.data = {key: [item[place] for item in items] for place, key in enumerate(source.data)}
+            theme.fill(source, {key: [item[place] for item in items] for place, key in enumerate(source.data)})
         self.plot.height, self.plot.y_range.start = round(-top), round(top)

@@ -58,6 +58,7 @@ def serve(store: str, listener: socket.socket, token: str | None = None) -> None
     if not (token or is_loopback(host)):
         raise InputError(f"Other machines can reach {host}, so the dashboard needs a token there.")
     logging.getLogger("tornado.access").setLevel(logging.ERROR)  # It would print addresses, which may hold the token.
+    logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)  # It warns whenever a visitor leaves a page.
     listener.setblocking(False)
 
     async def run() -> None:

@@ -58,7 +58,7 @@ def open_page(source: Source, document: Document) -> None:
     def tick() -> None:
         if _current(source)[0] is not results or (results and results.complete != complete):
             reload.tags = [time.time()]
-        elif results:
+        elif results and context.session.connection_count:
             session.tick(complete)
 
     document.add_periodic_callback(tick, _TICK_MS)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from bokeh.models import ColorBar, ColorMapper, Div, InlineStyleSheet, Legend, SaveTool
+import numpy as np
+from bokeh.models import ColorBar, ColorMapper, ColumnDataSource, Div, InlineStyleSheet, Legend, SaveTool
 from bokeh.plotting import figure
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart; yellow is left out.
@@ -128,6 +129,18 @@ def legend(plot: figure, place: Any = "above", **options: Any) -> Legend:
     box.stylesheets = [InlineStyleSheet(css="svg { width: 20px; height: 20px; }")]
     plot.add_layout(box, place)
     return box
+
+
+def fill(source: ColumnDataSource, data: dict[str, Any]) -> None:
+    """Set a source's data unless it is unchanged; Bokeh would send and draw it again."""
+    if data.keys() != source.data.keys() or not all(_same(data[name], source.data[name]) for name in data):
+        source.data = data
+
+
+def _same(new: Any, old: Any) -> bool:
+    if isinstance(new, list) and new and isinstance(new[0], np.ndarray):
+        return len(new) == len(old) and all(map(_same, new, old))
+    return np.array_equal(new, old)
 
 
 def colour_bar(plot: figure, shades: ColorMapper) -> ColorBar:

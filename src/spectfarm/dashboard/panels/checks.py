@@ -74,7 +74,7 @@ class Normality(_Check):
         for source, values in zip(self._points, standard.reshape(-1, len(design.classes)).T, strict=True):
             expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
             some = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], _QUANTILES)))
-            source.data = {"x": expected[some], "y": np.sort(values)[some]}
+            theme.fill(source, {"x": expected[some], "y": np.sort(values)[some]})
 
 
 def correlations(results: Results, treatment: int) -> Array:
@@ -108,9 +108,12 @@ class Covariances(_Check):
         self.text.text = theme.table(["Variance of", *classes], rows)
         theme.label_ticks(self._plot.xaxis[0], list(table["feature"]))
         for place, (source, truth) in enumerate(zip(self._points, classes, strict=True)):
-            source.data = {
-                "x": table.index.to_numpy() + 0.12 * (place - (len(classes) - 1) / 2),
-                "y": (table[truth] / table[classes].mean(axis=1)).to_numpy(),
-            }
+            theme.fill(
+                source,
+                {
+                    "x": table.index.to_numpy() + 0.12 * (place - (len(classes) - 1) / 2),
+                    "y": (table[truth] / table[classes].mean(axis=1)).to_numpy(),
+                },
+            )
         tiles = zip(classes, np.nan_to_num(matrices), strict=True)
         self._montage.show([[Tile(f"Correlations: {x}", y, -1, 1, "black -1, white +1") for x, y in tiles]])

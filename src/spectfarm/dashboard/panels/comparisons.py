@@ -42,7 +42,9 @@ class _Forest:
 
     def show(self, names: tuple[str, str], labels: list[str], figures: Sequence[Any], reference: float) -> None:
         """`names` are the axes' and `figures` is `[row, (value, low, high)]`."""
-        self._source.data = {"row": np.arange(len(labels))} | dict(zip(_FIGURES, np.transpose(figures), strict=True))
+        theme.fill(
+            self._source, {"row": np.arange(len(labels))} | dict(zip(_FIGURES, np.transpose(figures), strict=True))
+        )
         self._reference.location = reference
         self.plot.y_range.update(start=len(labels) - 0.5, end=-0.5)
         self.plot.xaxis[0].axis_label, self.plot.yaxis[0].axis_label = names

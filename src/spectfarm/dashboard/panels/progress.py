@@ -64,7 +64,10 @@ class Pace(_Watching):
     period_s = 3.0
 
     def build(self) -> Any:
-        self._shares, self._rates = ColumnDataSource({"image": [], "dw": [], "dh": []}), ColumnDataSource(name="rates")
+        self._shares, self._rates = (
+            ColumnDataSource({"image": [], "dw": [], "dh": []}),
+            ColumnDataSource(throughput([]), name="rates"),
+        )
         self._map = theme.chart("anatomies", "Anatomy", height=250, x_range=Range1d(), y_range=Range1d(), tools="")
         self._map.xaxis.ticker, self._map.yaxis.ticker = FixedTicker(), FixedTicker()
         shades = LinearColorMapper(palette=Blues256[-20:20:-1], low=0, high=100)
@@ -73,7 +76,6 @@ class Pace(_Watching):
         for grid in self._map.grid:
             grid.update(grid_line_color="white", grid_line_width=2, level="glyph", ticker=FixedTicker())
         plot = theme.chart("throughput", "Time since the run began (min)", "Rate (per second)", height=250)
-        self._rates.data = {"minutes": [], "images": [], "tasks": []}
         theme.legend(plot)
         for name, colour, dash in zip(("images", "tasks"), theme.COLOURS, ("solid", "dashed"), strict=False):
             line = {"color": colour, "line_dash": dash, "line_width": 2, "legend_label": name}
@@ -87,14 +89,14 @@ class Pace(_Watching):
         done, total = (np.array([status["anatomies"][x][name] for x in stages]) for name in ("done", "total"))
         count = done.shape[1]
         shares = (100 * done / np.maximum(total, 1)).astype(np.float32)
-        self._shares.data = {"image": [shares], "dw": [count], "dh": [len(stages)]}
+        theme.fill(self._shares, {"image": [shares], "dw": [count], "dh": [len(stages)]})
         self._map.x_range.update(start=-0.5, end=count - 0.5)
         self._map.y_range.update(start=-0.5, end=len(stages) - 0.5)
         self._map.xgrid.ticker.ticks = [place + 0.5 for place in range(count)] if count <= 60 else []
         self._map.ygrid.ticker.ticks = [place + 0.5 for place in range(len(stages))]
         theme.label_ticks(self._map.xaxis[0], list(map(str, range(count))))
         theme.label_ticks(self._map.yaxis[0], stages)
-        self._rates.data = throughput(status["history"])
+        theme.fill(self._rates, throughput(status["history"]))
 
 
 def throughput(history: list[list[float]]) -> dict[str, Any]:

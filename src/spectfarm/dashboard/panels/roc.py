@@ -95,13 +95,13 @@ class Curves(Panel):
         ratings, classes = tested_ratings(self.results, treatment), self.results.catalogue.design(treatment).classes
         for (name, pair), (source, item) in zip(self._pairs.items(), self._curves, strict=True):
             negative, positive = ratings[[pair.negative, pair.positive]] @ pair.weights
-            source.data = dict(zip("xy", roc_curve(negative, positive), strict=True))
+            theme.fill(source, dict(zip("xy", roc_curve(negative, positive), strict=True)))
             item.label = {"value": f"{name}: area {auc(negative, positive).value:.3f}"}
         pair = self._pairs[self._pair.value]
         scores = ratings @ pair.weights
         edges = np.histogram_bin_edges(scores, min(_BINS, 2 * int(np.sqrt(scores.shape[1]))))
         counts = {truth: np.histogram(part, edges)[0] for truth, part in zip(classes, scores, strict=True)}
-        self._bins.data = {"left": edges[:-1], "right": edges[1:]} | counts
+        theme.fill(self._bins, {"left": edges[:-1], "right": edges[1:]} | counts)
         self._plot.xaxis[0].axis_label = f"Rating, {self._pair.value} (log likelihood ratio)"
         figures = stored_figures(self.results, treatment, ["d_a", "auc", "auc_stress", "auc_rest"])
         self._text.text = theme.headline(figures | {"Tested cases of each class": f"{scores.shape[1]:,}"})

@@ -134,7 +134,7 @@ class Templates(_ShortAxis):
         if not results.store.is_done(first["anatomy"], (site.anatomy,)):
             raise Empty(f"Anatomy {site.anatomy} is not made yet.")
         centre, _ = landmarks(first["anatomy"], first["pixel_cm"], site.anatomy, results.read)[site.location]
-        sets = [_channels(image, centre) for image in lineage]
+        sets = [channels_at(image, centre) for image in lineage]
         titles = (f"Channel {place + 1} of {len(sets[0])}" for place in range(_MOST_CHANNELS))
         rows = [[signed(title, channel, **_geometry(first)) for title, channel in zip(titles, sets[0], strict=False)]]
         if results.complete:
@@ -151,6 +151,6 @@ class Templates(_ShortAxis):
         self._montage.show(rows)
 
 
-def _channels(image: Lineage, centre: tuple[float, float]) -> Array:
+def channels_at(image: Lineage, centre: tuple[float, float]) -> Array:
     channels = Channels(**image["channels"] | {"parameters": tuple(image["channels"]["parameters"])})
     return channel_images(channels, image["screen"]["crop"], image["screen"]["zoom"], centre)

@@ -162,11 +162,11 @@ class Trends(Panel):
             data["x"] = places[line["column"]] + step * (place - (len(rows) - 1) / 2)
             data["text"] = list(map(figure_text, *(data[name] for name in _FIGURES)))
             points: Any = item.renderers[0]
-            points.data_source.data = data
+            theme.fill(points.data_source, data)
             item.update(visible=row >= 0, label={"value": sweep.labels[free[-1]][row]})
             if (here := data["treatment"] == chosen).any():
                 ring = {"x": data["x"][here], "y": data["value"][here]}
-        self._ring.data = ring
+        theme.fill(self._ring, ring)
 
     def _draw_map(self, figures: pd.DataFrame, free: list[int], chosen: int) -> None:
         places = []
@@ -184,12 +184,14 @@ class Trends(Panel):
         low, high = np.nanmin(values), np.nanmax(values) + 1e-9
         self._bar.color_mapper.update(low=low, high=high)
         self._bar.title = theme.metric_name(self._axes.metric)
-        self._grid.data = {"image": [grid], "dw": [grid.shape[1]], "dh": [len(grid)]}
+        theme.fill(self._grid, {"image": [grid], "dw": [grid.shape[1]], "dh": [len(grid)]})
         some = slice(None if grid.size <= _MOST_LABELLED and grid.shape[1] <= 8 else 0)
         colours = ["black" if value > (low + high) / 2 else "white" for value in values[some]]
-        self._labels.data = {"x": x[some], "y": y[some], "text": [f"{v:.3f}" for v in values[some]], "colour": colours}
+        theme.fill(
+            self._labels, {"x": x[some], "y": y[some], "text": [f"{v:.3f}" for v in values[some]], "colour": colours}
+        )
         here = figures["treatment"].to_numpy() == chosen
-        self._outline.data = {"x": x[here], "y": y[here]}
+        theme.fill(self._outline, {"x": x[here], "y": y[here]})
 
 
 def _spaced(places: Array) -> list[int]:

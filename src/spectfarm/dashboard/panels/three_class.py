@@ -112,14 +112,16 @@ class Decisions(Panel):
         x, y = (spinner.value or 0 for spinner in self._vertex)
         shares = sensitivities(*self._ratings, (x, y))  # type: ignore[call-arg]
         far = 3 * (abs(self._ratings).max() + abs(x) + abs(y))
-        self._rays.data = {"x": [x] * 3, "y": [y] * 3, "far_x": [x + far, x - far, x], "far_y": [y + far, y, y - far]}
-        self._operating.data = dict(zip("xy", (shares @ _VIEW)[:, None], strict=True))
+        theme.fill(
+            self._rays, {"x": [x] * 3, "y": [y] * 3, "far_x": [x + far, x - far, x], "far_y": [y + far, y, y - far]}
+        )
+        theme.fill(self._operating, dict(zip("xy", (shares @ _VIEW)[:, None], strict=True)))
         figures = {f"Sensitivity, {name}": f"{share:.3f}" for name, share in zip(self._names, shares, strict=True)}
         self._text.text = theme.headline(stored_figures(self.results, self._treatment, ["vus"]) | figures)
 
     def _draw_cases(self, ratings: Array) -> None:
         for source, points in zip(self._points, ratings, strict=True):
-            source.data = dict(zip("xy", points[:: -(-len(points) // _MOST_POINTS)].T, strict=True))
+            theme.fill(source, dict(zip("xy", points[:: -(-len(points) // _MOST_POINTS)].T, strict=True)))
         low, high = np.quantile(ratings, [0.005, 0.995], axis=(0, 1))
         half = 0.6 * (high - low).max()
         for span, middle in zip((self._plane.x_range, self._plane.y_range), (low + high) / 2, strict=True):
@@ -127,4 +129,4 @@ class Decisions(Panel):
         surface = roc_surface(*ratings, _STEPS)  # type: ignore[call-arg]
         facets = np.stack([surface[:-1, :-1], surface[1:, :-1], surface[1:, 1:], surface[:-1, 1:]], 2).reshape(-1, 4, 3)
         xs, ys = np.moveaxis(facets @ _VIEW, -1, 0).round(4).tolist()
-        self._facets.data = {"xs": xs, "ys": ys, "height": facets[..., 2].mean(1)}
+        theme.fill(self._facets, {"xs": xs, "ys": ys, "height": facets[..., 2].mean(1)})

@@ -1,0 +1,63 @@
+"""The dashboard beside a run: before its store exists, while it works, after it is killed, and once it is resumed."""
+
+import json
+import subprocess
+import sys
+
+import spectfarm
+from spectfarm.results.text import figure_text
+
+# A run whose one worker reconstructs a batch for each line of its input, and fails on the line "fail".
+PACED_RUN = """
+import json, sys
+from distributed import Client
+import spectfarm
+from spectfarm.errors import RunError
+from spectfarm.study.stages.images import Images
+
+compute = Images.compute
+
+def paced(*arguments):
+    if sys.stdin.readline().strip() == "fail":
+        raise RunError("<b>the disk</b> is full")
+    return compute(*arguments)
+
+Images.compute = paced
+local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+with Client(processes=False, n_workers=1, threads_per_worker=2, **local) as client:
+    spectfarm.run(json.loads(sys.argv[1]), sys.argv[2], client)
+"""
+
+
+def test_a_run_is_followed_from_before_its_start_to_its_end(visit, serve, tiny, client, tmp_path):
+    store, study = tmp_path / "live.zarr", tiny | {"population.realizations": 48}
+    address = serve(store, "--wait")
+    visit.open(address)
+    assert "There is no store" in visit.page.inner_text("main")
+
+    command = [sys.executable, "-c", PACED_RUN, json.dumps(study), store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as run:
+        try:
+            visit.shows("Stages", "running")
+            visit.shows("Stages", "images040")
+            visit.shows("Workers", "inproc://")
+            for done in (1, 2):
+                print(file=run.stdin, flush=True)
+                visit.shows("Stages", f"images{done}4{done}")
+            print("fail", file=run.stdin, flush=True)
+            visit.shows("Workers", "<b>the disk</b> is full")
+            visit.shows("Stages", "features242")
+        finally:
+            run.kill()
+    visit.shows("Stages", "stopped")
+    visit.shows("Stages", "spectfarm resume")
+
+    visit.open(address + "?page=results")
+    provisional = spectfarm.open(store).provisional().query("metric == 'd_a'").set_index("treatment")
+    visit.shows("Trends", f"Provisional, from {provisional['cases'][0]} of 192 cases")
+    visit.shows("Best", "when the run is complete")
+    assert visit.column("line 0", "value") == provisional["value"][visit.column("line 0", "treatment")].tolist()
+
+    best = spectfarm.resume(store, client).best().iloc[0]
+    visit.shows("Best", figure_text(best["value"], best["low"], best["high"]))
+    assert visit.page.get_by_text("Provisional").count() == 0

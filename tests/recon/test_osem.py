@@ -94,3 +94,12 @@ def test_filtered_back_projection_inverts_a_gaussians_line_integrals(arc_deg, vi
     found = fbp(counts[:, None], Projector(np.zeros((1, 64, 64)), 1, angles, 50))[0]
     expected = np.exp(-((axis - 9) ** 2 + (axis[:, None] + 5) ** 2) / 32)
     assert abs(found - expected)[np.hypot.outer(axis, axis) < 30].max() < 0.02
+
+
+def test_threads_change_no_bit(random_projector, monkeypatch):
+    counts, volumes = noisy(random_projector, (3,)), []
+    monkeypatch.setattr("spectfarm.recon.projector._ENTRIES_PER_THREAD", 1)
+    for threads in (1, 3):
+        monkeypatch.setattr("spectfarm.simd.threads._limit", threads)
+        volumes.append(osem(counts, random_projector, 2, 2))
+    np.testing.assert_array_equal(*volumes)

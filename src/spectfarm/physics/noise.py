@@ -14,6 +14,7 @@ from scipy import special
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.simd import inline, kernel
+from spectfarm.simd.threads import in_parts, thread_count
 
 LARGEST_MEAN = 1e9
 _SMALL_MEAN = 10.0
@@ -39,8 +40,12 @@ def poisson(mean: ArrayLike, streams: ArrayLike, bins: ArrayLike | None = None) 
         raise InputError(f"bins has {len(numbers)} numbers. Give one for each of a row's {rows.shape[1]} bins.")
     if means.size and not (means.min() >= 0 and means.max() <= LARGEST_MEAN):
         raise InputError(f"A bin's mean count is outside 0 to {LARGEST_MEAN:g}. Lower the activity or the time.")
-    counts = np.empty_like(rows)
-    _draw(rows, keys, numbers.astype(np.uint64), _normal_table(), counts)
+    counts, numbers = np.empty_like(rows), numbers.astype(np.uint64)
+
+    def draw(_: int, begin: int, end: int) -> None:
+        _draw(rows[begin:end], keys[begin:end], numbers, _normal_table(), counts[begin:end])
+
+    in_parts(draw, len(rows), thread_count())
     return counts.reshape(means.shape)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from spectfarm.geometry import Array, centres, view_axes
 from spectfarm.simd import LANES, inline, kernel, load, splat, store, vectors
+from spectfarm.simd.threads import in_parts, thread_count
 
 
 def attenuation_factors(mu: Array, points: Array, voxel: Array, view_starts: Array, angles_deg: Array) -> Array:
@@ -23,12 +24,16 @@ def attenuation_factors(mu: Array, points: Array, voxel: Array, view_starts: Arr
     sizes = np.ceil(extents[:, 1] - corners).astype(np.int64) + 3
 
     factors = np.empty((slices, len(voxel)), np.float32)
-    bordered, paths = vectors(ny + 2, nx + 2), vectors(sizes.prod(1).max())
-    for first in range(0, slices, LANES):
-        group = factors[first : first + LANES]
-        bordered[1:-1, 1:-1, : len(group)] = np.moveaxis(mu[first : first + LANES], 0, -1)
-        _integrate(bordered, points, voxel, view_starts, frames, corners, sizes, paths, group)
-        np.exp(group, out=group)
+
+    def integrate(_: int, begin: int, end: int) -> None:
+        bordered, paths = vectors(ny + 2, nx + 2), vectors(sizes.prod(1).max())
+        for first in range(begin * LANES, end * LANES, LANES):
+            group = factors[first : first + LANES]
+            bordered[1:-1, 1:-1, : len(group)] = np.moveaxis(mu[first : first + LANES], 0, -1)
+            _integrate(bordered, points, voxel, view_starts, frames, corners, sizes, paths, group)
+            np.exp(group, out=group)
+
+    in_parts(integrate, -(-slices // LANES), thread_count())
     return factors
 
 

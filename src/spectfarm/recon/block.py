@@ -9,6 +9,7 @@ from spectfarm.recon import kernels
 from spectfarm.recon.packing import Readout, read_out, transfer
 from spectfarm.recon.system import System, packed_width
 from spectfarm.simd import LANES, vectors
+from spectfarm.simd.threads import in_parts
 
 _NO_GAIN = np.zeros((0, 0), np.float32)
 _NOTHING = vectors(0, 0, 0)
@@ -17,16 +18,16 @@ _NOTHING = vectors(0, 0, 0)
 class Workspace:
     """The buffers that successive blocks of `slices` slices reuse."""
 
-    def __init__(self, system: System, support: Array, slices: int, bins: int) -> None:
+    def __init__(self, system: System, support: Array, slices: int, bins: int, threads: int) -> None:
         views, width = len(system.views) - 1, packed_width(bins)
-        self.system, self.bins, self.area = system, bins, support.size
+        self.system, self.bins, self.area, self.threads = system, bins, support.size, threads
         self.voxel_places = np.flatnonzero(support)
         rows = np.arange(views)[:, None] * (len(system.attenuation) * bins)
         self.bin_places = np.where(np.arange(width) < bins, rows + np.arange(width), -1).ravel()
         self.volume = vectors(slices, len(self.voxel_places) + 1)
-        self.sums = vectors(len(self.voxel_places) + 1)
+        self.sums = list(vectors(threads, len(self.voxel_places) + 1))
         self.counts, self.additive, self.expected = (vectors(slices, views, width) for _ in range(3))
-        self.scratch = vectors(2 * len(system.radius) + system.radius[-1] + 1, system.row)
+        self.scratch = list(vectors(threads, 2 * len(system.radius) + system.radius[-1] + 1, system.row))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,12 @@ class Block:
         if not unpack and self.size < LANES:
             packed.fill(0)
         flat = plain[self.images].reshape(self.size, -1)
-        transfer(flat, self.slices.start, slice_step, places, packed.reshape(len(packed), -1, LANES), unpack)
+        rows = packed.reshape(len(packed), -1, LANES)
+
+        def copy(_: int, begin: int, end: int) -> None:
+            transfer(flat, self.slices.start + begin, slice_step, places, rows[begin:end], unpack)
+
+        in_parts(copy, len(rows), self.workspace.threads)
 
     def put_volumes(self, volumes: Array) -> None:
         self._transfer(volumes, self.workspace.area, self.workspace.voxel_places, self.workspace.volume, False)
@@ -84,7 +90,17 @@ class Block:
 
     def forward(self, views: Array) -> Array:
         work, out = self.workspace, self._room_for(views)
-        kernels.forward(work.system, self.slices.start, work.volume, views, out, work.scratch)
+        system, first, volume = work.system, self.slices.start, work.volume
+
+        def some_views(part: int, begin: int, end: int) -> None:
+            kernels.forward(system, first, volume, views, begin, end, out, work.scratch[part])
+
+        def some_slices(part: int, begin: int, end: int) -> None:
+            rows = slice(begin, end)
+            kernels.forward(system, first + begin, volume[rows], views, 0, len(views), out[rows], work.scratch[part])
+
+        blurred = len(system.radius) > 1
+        in_parts(some_views if blurred else some_slices, len(views if blurred else volume), work.threads)
         return out
 
     def back(self, projections: Array, views: Array) -> None:
@@ -94,8 +110,13 @@ class Block:
 
     def scale_by_back(self, projections: Array, views: Array, gain: Array) -> None:
         """Multiply the volume by `gain[z, voxel]` times the back projection, where the gain is positive."""
-        work = self.workspace
-        kernels.back(work.system, self.slices.start, projections, views, work.volume, work.scratch, work.sums, gain)
+        work, first = self.workspace, self.slices.start
+
+        def some_slices(part: int, begin: int, end: int) -> None:
+            scratch, sums = work.scratch[part], work.sums[part]
+            kernels.back(work.system, first, projections, views, work.volume, begin, end, scratch, sums, gain)
+
+        in_parts(some_slices, len(work.volume), work.threads)
 
     def ratio(self, counts: Array, expected: Array, additive: Array | None, views: Array) -> Array:
         """`counts / (expected + additive)`, in the place of `expected`."""

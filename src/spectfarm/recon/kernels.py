@@ -111,15 +111,18 @@ def _spread(system: System, view: int, attenuation: Array, image: Array, rows: A
 
 
 @kernel
-def forward(system: System, first_slice: int, volume: Array, views: Array, out: Array, scratch: Array) -> None:
-    """`out = H volume` for these views, where `volume[0]` is the slice `first_slice`."""
+def forward(
+    system: System, first_slice: int, volume: Array, views: Array, begin: int, end: int, out: Array, scratch: Array
+) -> None:
+    """`out = H volume` for `views[begin:end]`, where `volume[0]` is the slice `first_slice`."""
     slices, width, pad, row, radius = len(volume), out.shape[2], system.pad, system.row, system.radius
     rungs, span, taps = len(radius), system.taps.shape[1], system.taps.reshape(-1)
     reach, smooth, mixed = span // 2, rungs * row + pad, 2 * rungs * row + pad
-    _clear(out, 0, slices * len(views) * width)
+    for z in range(slices):
+        _clear(out, (z * len(views) + begin) * width, (z * len(views) + end) * width)
     for z in range(slices):
         attenuation, image = system.attenuation[first_slice + z], volume[z]
-        for j in range(len(views)):
+        for j in range(begin, end):
             view = views[j]
             low_rung, high_rung = system.views[view, 1], system.views[view, 2]
             low, high = system.views[view, 3], system.views[view, 4]
@@ -154,19 +157,21 @@ def back(
     projections: Array,
     views: Array,
     volume: Array,
+    begin: int,
+    end: int,
     scratch: Array,
     sums: Array,
     gain: Array,
 ) -> None:
     """`volume += H' projections`; or, given a `gain[z, voxel]`, `volume *= gain * H' projections` where it is positive.
 
-    `sums` is one slice of zeros, and is left so.
+    Only `volume[begin:end]` is touched. `sums` is one slice of zeros, and is left so.
     """
     slices, width, pad, row, radius = len(volume), projections.shape[2], system.pad, system.row, system.radius
     rungs, span, taps = len(radius), system.taps.shape[1], system.taps.reshape(-1)
     reach, smooth = span // 2, rungs * row + pad
     mixed = 2 * rungs * row + pad if rungs > 1 else pad
-    for z in range(slices):
+    for z in range(begin, end):
         attenuation, image = system.attenuation[first_slice + z], volume[z]
         target = sums if len(gain) else image
         for j in range(len(views)):

@@ -11,8 +11,11 @@ from spectfarm.recon.arguments import require_non_negative, stacked
 from spectfarm.recon.block import Block, Workspace
 from spectfarm.recon.system import build_system
 from spectfarm.simd import LANES
+from spectfarm.simd.threads import thread_count
 
 _WIDEST_BLUR_BINS = 200
+# Handing a thread less of the system than this costs more than it saves.
+_ENTRIES_PER_THREAD = 2_000_000
 
 
 class Projector:
@@ -108,10 +111,11 @@ class Projector:
         return [np.arange(k, len(self.angles_deg), count) for k in range(count)]
 
     def blocks(self, images: int, whole: bool = False) -> Iterator[Block]:
-        """Independent parts of a job on `images` images: single slices, unless blur or `whole` joins them."""
+        """Independent parts of a job on `images` images: slices, unless blur, threads or `whole` join them."""
         slices, bins = self.projection_shape[1:]
-        depth = slices if whole or self._blurred else 1
-        workspace = Workspace(self._system, self.support, depth, bins)
+        threads = min(thread_count(), slices, 1 + self._system.attenuation.size // _ENTRIES_PER_THREAD)
+        depth = slices if whole or self._blurred or threads > 1 else 1
+        workspace = Workspace(self._system, self.support, depth, bins, threads)
         for z in range(0, slices, depth):
             for image in range(0, images, LANES):
                 yield Block(workspace, slice(image, min(image + LANES, images)), slice(z, z + depth))

@@ -1,0 +1,43 @@
+"""Spreading a kernel's independent parts over cores. The result is the same for any number of threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numba
+
+_limit: int = numba.config.NUMBA_NUM_THREADS
+
+
+def thread_count() -> int:
+    """All cores, or `NUMBA_NUM_THREADS`, or what `limit_threads` set."""
+    return _limit
+
+
+def limit_threads(count: int) -> None:
+    global _limit
+    _limit = count
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "spectfarm")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parts(work: Callable[[int, int, int], object], count: int, threads: int) -> None:
+    """Call `work(part, start, stop)` at once on up to `threads` runs of `range(count)`."""
+    parts = min(count, threads)
+    if parts <= 1:
+        work(0, 0, count)
+        return
+    others = [
+        _pool(threads - 1).submit(work, part, part * count // parts, (part + 1) * count // parts)
+        for part in range(1, parts)
+    ]
+    work(0, 0, count // parts)
+    for other in others:
+        other.result()

@@ -1,12 +1,16 @@
 """A run's progress on standard error: bars on a terminal, and a line now and then in a log."""
 
+import shlex
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 from spectfarm.cli.printing import duration
+from spectfarm.errors import RunError
 from spectfarm.store.status import Status
 
 _LOG_S = 15.0
@@ -54,3 +58,16 @@ class ProgressView:
             self._logged = time.time()
             done = ", ".join(f"{stage} {counts['done']}/{counts['total']}" for stage, counts in stages.items())
             self._console.print(f"{done}; {note}")
+
+
+@contextmanager
+def following(store: str, given: list[str]) -> Iterator[Callable[[Status], None]]:
+    """Show the progress of the work in the block. If it ends early, say how to go on with the `given` options."""
+    view, remedy = ProgressView(), f"Finished work is kept. To go on: spectfarm resume {shlex.join([store, *given])}"
+    try:
+        with view:
+            yield view.update
+    except KeyboardInterrupt:
+        raise RunError(f"Stopped. {remedy}" if view.started else "Stopped before any work began.") from None
+    except RunError as error:
+        raise RunError(f"{error}\n{remedy}") from None

@@ -1,20 +1,12 @@
 """Commands that start, size, run and follow a study."""
 
-import shlex
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-import spectfarm
 from spectfarm.cli import options
 from spectfarm.cli.options import RecordFormat, TableFormat
-from spectfarm.errors import RunError
 from spectfarm.study.presets import PRESETS, default_store, preset_text
-
-if TYPE_CHECKING:
-    from spectfarm.farm.monitor import Watcher
-    from spectfarm.results.results import Results
 
 
 def init(preset: Annotated[str, typer.Argument(metavar="PRESET", help=f"One of {', '.join(PRESETS)}.")]) -> None:
@@ -47,39 +39,48 @@ def run(
     changes: options.Changes = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    tls_ca_file: options.TlsCaFile = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Compute whatever the store lacks of a study, and print its results."""
-    location, values = store or default_store(study), options.assignments(changes)
-    _follow(
-        lambda watch: spectfarm.run(study, location, set=values, workers=workers, scheduler=scheduler, watch=watch),
-        location,
-        format,
-    )
+    where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
+    _carry_out(study, changes, store or default_store(study), where, format)
 
 
 def resume(
     store: options.StoreArgument,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    tls_ca_file: options.TlsCaFile = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Finish the study that was last run in a store."""
-    _follow(lambda watch: spectfarm.resume(store, workers=workers, scheduler=scheduler, watch=watch), store, format)
+    _carry_out(
+        None, None, store, options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key), format
+    )
 
 
-def _follow(work: Callable[["Watcher"], "Results"], store: str, format: TableFormat) -> None:
+def _carry_out(
+    study: str | None, changes: list[str] | None, location: str, where: options.SiteOptions, format: TableFormat
+) -> None:
+    """Without a `study`, it is the store's own."""
     from spectfarm.cli.printing import print_results
-    from spectfarm.cli.progress import ProgressView
+    from spectfarm.cli.progress import following
 
-    view, remedy = ProgressView(), f"Finished work is kept. To go on: spectfarm resume {shlex.quote(store)}"
-    try:
-        with view:
-            results = work(view.update)
-    except KeyboardInterrupt:
-        raise RunError(f"Stopped. {remedy}" if view.started else "Stopped before any work began.") from None
-    except RunError as error:
-        raise RunError(f"{error}\n{remedy}") from None
+    with following(location, where.words()) as watch:
+        from spectfarm.farm.running import carry_out, stored_study
+        from spectfarm.store.store import Store
+        from spectfarm.study.study import Study
+
+        site, store = where.site(), Store.open(location) if study is None else Store(location)
+        loaded = stored_study(store) if study is None else Study.load(study, options.assignments(changes))
+        results = carry_out(loaded, store, site, watch)
     print_results(results, None, format)
 
 

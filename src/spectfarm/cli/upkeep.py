@@ -1,3 +1,91 @@
-"""Commands."""
+"""Commands that check, mend and thin a store."""
 
-COMMANDS: tuple = ()
+import json
+import shlex
+import sys
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from spectfarm.cli import options
+from spectfarm.cli.options import RecordFormat
+from spectfarm.errors import StoreError
+
+
+def verify(
+    store: options.StoreArgument,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Recompute what is missing or damaged, and no more.")
+    ] = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    tls_ca_file: options.TlsCaFile = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
+    format: options.Record = RecordFormat.table,
+) -> None:
+    """Read every finished chunk of a store's study, and list the files that are missing or damaged."""
+    from spectfarm.store.damage import inspect
+    from spectfarm.store.store import Store
+
+    opened, quoted = Store.open(store), shlex.quote(store)
+    if repair:
+        from spectfarm.cli.progress import following
+        from spectfarm.farm import repairing
+
+        where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
+        with following(store, where.words()) as watch:
+            found = repairing.repair(opened, where.site(), watch)
+    else:
+        found = inspect(opened)
+    if format == RecordFormat.json:
+        faults = [{"file": fault.file, "cause": fault.cause} for fault in found.faults]
+        print(
+            json.dumps({"chunks": found.chunks, "unfinished": found.unfinished, "faults": faults, "repaired": repair})
+        )
+    else:
+        for fault in found.faults:
+            print(f"{fault.cause}  {fault.file}")
+        ending = " and now repaired" if repair and found.faults else ""
+        print(f"Chunks checked: {found.chunks:,}. Files missing or damaged{ending}: {len(found.faults):,}.")
+    if found.unfinished:
+        print(f"Tasks not done yet: {found.unfinished:,}. `spectfarm resume {quoted}` does them.", file=sys.stderr)
+    if found.faults and not repair:
+        raise StoreError(f"{store} is damaged. Run `spectfarm verify {quoted} --repair`.")
+
+
+def prune(
+    store: options.StoreArgument,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove it without asking.")] = False,
+) -> None:
+    """Show what a store's current study no longer uses, and remove it once you agree. Readers' ratings are kept."""
+    from spectfarm.cli.printing import print_grid
+    from spectfarm.store import pruning
+    from spectfarm.store.lease import Lease
+    from spectfarm.store.store import Store
+
+    opened = Store.open(store)
+    with Lease(opened):
+        if not (items := pruning.surplus(opened)):
+            print(f"The current study uses all of {store}.")
+            return
+        totals: dict[str, Counter[str]] = {}
+        for item in items:
+            counts = {"whole" if item.parts is None else "part": 1, "files": item.files, "bytes": item.bytes}
+            totals.setdefault(item.path.partition("/")[0], Counter()).update(counts)
+        totals["all"] = sum(totals.values(), Counter())
+        rows = [
+            [stage, counts["whole"], counts["part"], f"{counts['files']:,}", f"{counts['bytes'] / 1e6:,.1f}"]
+            for stage, counts in totals.items()
+        ]
+        print_grid(["stage", "unused products", "products with unused cases", "files", "MB"], rows)
+        if yes or (sys.stdin.isatty() and typer.confirm("Remove these?", err=True)):
+            pruning.remove(opened, items)
+            print("Removed.", file=sys.stderr)
+        else:
+            print(f"Nothing was removed. To remove these: spectfarm prune {shlex.quote(store)} --yes", file=sys.stderr)
+
+
+COMMANDS = (verify, prune)

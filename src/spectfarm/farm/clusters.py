@@ -6,34 +6,35 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 from unittest import mock
 
 import dask
-from distributed import Client, LocalCluster, Worker, WorkerPlugin
+from distributed import Client, LocalCluster, Security, Worker, WorkerPlugin
+from distributed.versions import VersionMismatchWarning
 
 from spectfarm.errors import InputError
+from spectfarm.farm.worker import ENVIRONMENT
 
-_LOOPBACK = "127.0.0.1"
-_ENVIRONMENT = {
-    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")},
-    # Dask has glibc hand back every freed array, and faulting those pages in again takes a third of a worker's time.
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_ARENA_MAX": "1",
-}
+LOOPBACK = "127.0.0.1"
 
 
 class Venue(NamedTuple):
-    """`patience_s` is how long a run waits while it has no worker; `dashboard` is the address of Dask's own."""
+    """`patience_s` is how long a run waits while it has no worker; `dashboard` is the address of Dask's own.
+
+    `adapt` is told the number of tasks left every few seconds, and may raise to end the run.
+    """
 
     client: Client
     patience_s: float
     dashboard: str | None
+    adapt: Callable[[int], None] | None = None
 
 
 class _IgnoreInterrupts(WorkerPlugin):
@@ -53,6 +54,20 @@ def _hidden_main() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
+@contextmanager
+def quiet_dask() -> Iterator[None]:
+    """Dask logs a traceback for each lost connection. The run says what happened in its own words."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "dask_jobqueue", "tornado", "asyncio")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
 def _start_quiet_tracker() -> None:
     """Python's resource tracker cleans up after killed workers, and would warn that it has."""
     sys.warnoptions.append("ignore:resource_tracker")
@@ -66,7 +81,7 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
     settings = {
         # A cluster whose workers crash would otherwise drop them for good.
         "distributed.deploy.lost-worker-timeout": "1 day",
-        "distributed.nanny.pre-spawn-environ": _ENVIRONMENT,
+        "distributed.nanny.pre-spawn-environ": ENVIRONMENT,
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "500 ms",
         "distributed.admin.system-monitor.interval": "2 s",
@@ -77,11 +92,12 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
         stack.enter_context(dask.config.set(settings))
         stack.enter_context(mock.patch.dict(os.environ))  # Dask sets its workers' variables in this process too.
         stack.enter_context(_hidden_main())
+        stack.enter_context(quiet_dask())
         cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": dask_dashboard},
             memory_limit=0,
             silence_logs=logging.CRITICAL + 1,
@@ -108,15 +124,36 @@ def _close(cluster: LocalCluster, others: set) -> None:
 
 
 @contextmanager
-def running_cluster(client: Client | None, address: str | None) -> Iterator[Venue]:
+def running_cluster(client: Client | None, address: str | None, security: Security | None) -> Iterator[Venue]:
     """The caller's client, or one of our own for a scheduler's address."""
     with ExitStack() as stack:
         if client is None:
+            stack.enter_context(quiet_dask())
+            stack.enter_context(warnings.catch_warnings(action="ignore", category=VersionMismatchWarning))
             try:
-                client = stack.enter_context(Client(address, timeout=10, set_as_default=False))
-            except (OSError, ValueError) as error:
+                client = stack.enter_context(Client(address, timeout=10, set_as_default=False, security=security))
+            except (OSError, ValueError, TypeError, RuntimeError) as error:
+                cause = str(error.__cause__ or error).strip().partition("\n")[0]
                 raise InputError(
-                    f"--scheduler {address} cannot be reached ({error}). Give the address that `dask scheduler` "
-                    "prints, such as tcp://HOST:8786."
+                    f"--scheduler {address} cannot be reached ({cause}). Give the address that `dask scheduler` "
+                    "prints, such as tls://HOST:8786, and for TLS also --tls-ca-file, --tls-cert and --tls-key."
                 ) from None
         yield Venue(client, 600, client.dashboard_link)
+
+
+def tls_security(ca_file: Path | None, cert: Path | None, key: Path | None) -> Security | None:
+    """The key may be in the certificate's file."""
+    if not (ca_file or cert or key):
+        return None
+    if not (ca_file and cert):
+        raise InputError("TLS needs both --tls-ca-file and --tls-cert.")
+    files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
+    try:
+        security = Security(require_encryption=True, **{name: str(file) for name, file in files.items() if file})
+        security.get_connection_args("client")
+    except OSError as error:
+        raise InputError(
+            f"{', '.join(str(file) for file in files.values() if file)} cannot be used for TLS ({error.strerror}). "
+            "Give PEM files: the authority's certificate, the client's certificate and its key."
+        ) from None
+    return security

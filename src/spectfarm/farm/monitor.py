@@ -22,10 +22,20 @@ _LISTED = 200
 Watcher = Callable[[Status], None]
 
 
+def connected(venue: Venue) -> dict[str, Any]:
+    """The scheduler's account of each worker, by address."""
+    with suppress(OSError, TimeoutError):
+        if venue.client.status == "running" and venue.client.scheduler is not None:
+            return venue.client.sync(venue.client.scheduler.identity, callback_timeout=60)["workers"]
+    raise RunError("The connection to the Dask scheduler is lost.")
+
+
 class Monitor:
+    """`left` counts the tasks that this run has still to do."""
+
     def __init__(self, plan: Plan, lease: Lease, watch: Watcher | None) -> None:
-        self._plan, self._lease, self._watch = plan, lease, watch
-        self._tally = plan.tally()
+        self._plan, self.lease, self._watch = plan, lease, watch
+        self._tally, self.left = plan.tally(), plan.tasks
         self.venue: Venue | None = None
         self.failures: dict[str, tuple[Task, str]] = {}
         self._started = self._staffed = time.time()
@@ -35,9 +45,14 @@ class Monitor:
         self._history: list[tuple[float, int, int]] = []
         self._message = ""
 
+    @property
+    def complete(self) -> bool:
+        return self._tally.complete
+
     def succeeded(self, task: Task) -> None:
         self._tally.add(task.job.stage, task.unit)
         self._tally.stages[task.job.stage]["computed"] += 1
+        self.left -= 1
         self._seconds_done += task.job.cost.seconds
         self.failures.pop(task.name, None)
 
@@ -46,17 +61,18 @@ class Monitor:
 
     def recount(self, plan: Plan) -> None:
         """Take the counts from the records, which may hold work whose worker was lost before it could report."""
-        earlier, self._tally = self._tally.stages, plan.tally()
+        earlier, self._tally, self.left = self._tally.stages, plan.tally(), plan.tasks
         for stage, counts in self._tally.stages.items():
             counts["computed"] = earlier[stage]["computed"] + counts["done"] - earlier[stage]["done"]
+        jobs = {job.products[0].path: job for job in plan.jobs}
         for name, (task, _) in list(self.failures.items()):
-            if all(plan.store.is_done(product.path, task.unit) for product in task.products):
+            if not any(jobs[task.job.products[0].path].due_at(task.unit)):
                 del self.failures[name]
 
     def tick(self) -> int:
         """Publish a snapshot if one is due, end the run if it cannot go on, and return the cluster's thread count."""
         now = time.time()
-        self._lease.check()
+        self.lease.check()
         if self.venue and now - self._polled >= _WORKERS_S:
             self._poll(self.venue, now)
         if now - self._published >= _SNAPSHOT_S:
@@ -64,12 +80,7 @@ class Monitor:
         return sum(worker["threads"] for worker in self._workers)
 
     def _poll(self, venue: Venue, now: float) -> None:
-        try:
-            if venue.client.status != "running" or venue.client.scheduler is None:
-                raise OSError
-            workers = venue.client.sync(venue.client.scheduler.identity, callback_timeout=30)["workers"]
-        except (OSError, TimeoutError):
-            raise RunError("The connection to the Dask scheduler is lost.") from None
+        workers = {address: found for address, found in connected(venue).items() if found["status"] != "paused"}
         self._workers = [
             {
                 "address": address,
@@ -83,9 +94,11 @@ class Monitor:
             self._staffed = now
         self._polled = now
         self._work_began = self._work_began or (now if workers else None)
-        self._message = "" if workers else "No worker is connected; waiting for one."
+        self._message = "" if workers else "No worker is ready; waiting for one."
+        if venue.adapt:
+            venue.adapt(self.left)
         if now - self._staffed > venue.patience_s:
-            raise RunError(f"No worker has been connected for {venue.patience_s:g} s.")
+            raise RunError(f"No worker has been ready for {venue.patience_s:g} s: all are lost, or short of memory.")
 
     def _seconds_left(self, now: float) -> float | None:
         """The plan's estimate, giving way to the measured pace as work is done."""
@@ -97,17 +110,23 @@ class Monitor:
         return max(self._plan.core_seconds - self._seconds_done, 0) * pace
 
     def publish(self, state: str, message: str = "") -> None:
-        now = self._published = time.time()
+        now = time.time()
         stages = self._tally.stages
         if len(self._history) >= _HISTORY:
             del self._history[1::2]
         if not self._history or now - self._history[-1][0] >= (now - self._started) / _HISTORY or state != "running":
             tasks = sum(counts["computed"] for counts in stages.values())
             self._history.append((now, tasks, stages["images"]["computed"] * BATCH))
+        if state == "running":
+            message = (
+                f"Waiting for the store: its lease is held, but {self.lease.fault}."
+                if self.lease.fault
+                else self._message
+            )
         snapshot = {
             "name": self._plan.study.document.name,
             "state": state,
-            "message": message or (self._message if state == "running" else ""),
+            "message": message,
             "stages": stages,
             "anatomies": self._tally.anatomies,
             "started": self._started,
@@ -123,7 +142,9 @@ class Monitor:
             "ranking": self._plan.study.ranking.path,
         }
         with suppress(OSError, RunError):  # Nothing depends on the snapshot, and the lease notices a lasting fault.
-            self._lease.check()
-            write_snapshot(self._plan.store, snapshot)
+            if not self.lease.fault:
+                self.lease.check()
+                write_snapshot(self._plan.store, snapshot)
+        self._published = time.time()
         if self._watch:
             self._watch(snapshot)

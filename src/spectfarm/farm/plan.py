@@ -1,18 +1,20 @@
 """What a study still needs, and what that will cost."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, lru_cache
+from itertools import compress, product
 from typing import Any, NamedTuple
 
+import numpy as np
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from spectfarm.errors import InputError
+from spectfarm.geometry import Array
 from spectfarm.store.status import Tally
-from spectfarm.store.store import Store
+from spectfarm.store.store import Store, unit_name
 from spectfarm.study import ANATOMY_STAGES, STAGES
 from spectfarm.study.stages.product import Cost, Product, Unit
 from spectfarm.study.study import Job, Study
@@ -35,43 +37,60 @@ class Task(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.job.products[0].path}/{'.'.join(map(str, self.unit))}"
+        return f"{self.job.products[0].path}/{unit_name(self.unit)}"
+
+
+@lru_cache(4)
+def _names(grid: Unit) -> list[str]:
+    return [unit_name(unit) for unit in np.ndindex(grid)]
 
 
 @dataclass(eq=False)
 class PendingJob:
+    """`done` is boolean `[product, *grid]`. `due` is the same for what is to be computed now."""
+
     stage: str
     grid: Unit
     products: list[Product]
-    done: list[set[Unit]]
+    done: Array
+    due: Array
 
     @classmethod
-    def of(cls, job: Job, store: Store) -> "PendingJob":
-        done = [store.finished([made.path], job.grid) if store.exists else set() for made in job.products]
-        return cls(job.stage, job.grid, job.products, done)
-
-    @cached_property
-    def finished(self) -> set[Unit]:
-        return set.intersection(*self.done)
+    def of(cls, job: Job, store: Store, only: Mapping[str, list[Unit]] | None) -> "PendingJob":
+        done = np.zeros((len(job.products), *job.grid), bool)
+        if store.exists:
+            paths = [made.path for made in job.products]
+            for row, records in zip(done, store.folder.each(store.records, paths), strict=True):
+                row.flat = list(map(records.__contains__, _names(job.grid))) if records else False
+        wanted = np.full(done.shape, only is None)
+        for row, made in zip(wanted, job.products, strict=True):
+            for unit in (only or {}).get(made.path, ()):
+                row[unit] = True
+        return cls(job.stage, job.grid, job.products, done, wanted & ~done)
 
     @property
+    def finished(self) -> list[list[int]]:
+        return np.argwhere(self.done.all(0)).tolist()
+
+    @cached_property
     def missing(self) -> int:
-        return math.prod(self.grid) - len(self.finished)
+        return int(self.due.any(0).sum())
 
     @cached_property
     def cost(self) -> Cost:
         """Of one task."""
-        lacking = [
-            made for made, done in zip(self.products, self.done, strict=True) if len(done) < math.prod(self.grid)
-        ]
+        lacking = [made for made, due in zip(self.products, self.due, strict=True) if due.any()]
         return lacking[0].cost(lacking) if lacking else Cost(0, 0)
+
+    def due_at(self, unit: Unit) -> list[bool]:
+        return self.due.T[unit[::-1]].tolist()
 
     def storage(self) -> tuple[float, int]:
         """The bytes and files still to be written."""
         size = files = 0
-        for made, done in zip(self.products, self.done, strict=True):
-            units, layouts = math.prod(self.grid) - len(done), made.layouts().values()
-            overhead = 0 if done else 3 + 2 * len(layouts)
+        for made, done, due in zip(self.products, self.done, self.due, strict=True):
+            units, layouts = int(due.sum()), made.layouts().values()
+            overhead = 0 if done.any() else 3 + 2 * len(layouts)
             blocks = 1 + sum(math.ceil(layout.bytes * layout.packing / _BLOCK_BYTES) for layout in layouts)
             size += (units * blocks + overhead) * _BLOCK_BYTES
             files += units * (1 + len(layouts)) + overhead
@@ -82,18 +101,16 @@ class PendingJob:
         axes = [range(size) for size in self.grid]
         axes[: len(ranges)] = [axis[part.start : part.stop] for axis, part in zip(axes, ranges, strict=False)]
         for unit in product(*axes):
-            if unit not in self.finished:
-                yield Task(
-                    self,
-                    unit,
-                    tuple(made for made, done in zip(self.products, self.done, strict=True) if unit not in done),
-                )
+            if lacking := tuple(compress(self.products, self.due_at(unit))):
+                yield Task(self, unit, lacking)
 
 
 class Plan:
-    def __init__(self, study: Study, store: Store) -> None:
-        self.study, self.store = study, store
-        self.jobs = [PendingJob.of(job, store) for job in study.jobs]
+    """`only` limits the work to some units of some products, by path."""
+
+    def __init__(self, study: Study, store: Store, only: Mapping[str, list[Unit]] | None = None) -> None:
+        self.study, self.store, self.only = study, store, only
+        self.jobs = [PendingJob.of(job, store, only) for job in study.jobs]
         self.pending = [job for job in self.jobs if job.missing]
         self.tasks = sum(job.missing for job in self.pending)
         self.core_seconds = sum(job.missing * job.cost.seconds for job in self.pending)

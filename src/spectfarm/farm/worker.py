@@ -1,6 +1,8 @@
 """What runs on a worker. Bulk data moves through the store, so a task returns nothing."""
 
+import ctypes
 import hashlib
+import os
 import pickle
 import platform
 import time
@@ -10,20 +12,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import spectfarm
-from spectfarm.errors import StoreError
+from spectfarm.errors import InputError, RunError
 from spectfarm.store.store import Store, Unit
 
 if TYPE_CHECKING:
     from spectfarm.store.arrays import Arrays
 
 _LIBRARIES = ("numpy", "scipy", "numba", "xraylib", "zarr", "dask")
+# Dask has glibc hand back every freed array, and faulting those pages in again takes a third of a worker's time.
+ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")},
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+}
+# The nearest that a running process can come to it, by `mallopt`: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_ALLOCATOR = {-1: 2**28, -2: 2**26, -3: 2**25}
+
+
+class UnfitWorkerError(RunError):
+    """Every task sent to this worker would fail."""
 
 
 class Assignment(NamedTuple):
-    """The run that a task belongs to. `lease` is a file that only this run's store holds."""
+    """The run that a task belongs to. `permit` is a file that only this run's store holds, while the run lasts."""
 
     location: str
-    lease: str
+    permit: str
     release: str
     run: str
 
@@ -45,7 +60,7 @@ def problem(assignment: Assignment) -> str | None:
     """Why this worker cannot take part, if it cannot."""
     if release() != assignment.release:
         return f"has spectfarm {release()}, but this run has {assignment.release}. Install the same one everywhere"
-    if not Store(assignment.location).folder.exists(assignment.lease):
+    if not Store(assignment.location).folder.exists(assignment.permit):
         return f"cannot see this run's store at {assignment.location}. Put it where every worker has the same path"
     return None
 
@@ -54,9 +69,20 @@ def problem(assignment: Assignment) -> str | None:
 def _arrays(assignment: Assignment) -> "Arrays":
     from spectfarm.store.arrays import Arrays
 
-    if reason := problem(assignment):
-        raise StoreError(f"The worker on {platform.node()} {reason}.")
-    return Arrays(Store(assignment.location))
+    try:
+        if reason := problem(assignment):
+            raise UnfitWorkerError(f"The worker on {platform.node()} {reason}.")
+        return Arrays(Store(assignment.location))
+    except InputError as error:  # This may be a passing outage, so it is worth another attempt.
+        raise OSError(f"The worker on {platform.node()} cannot open the store. {error}") from None
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """For workers that somebody else started."""
+    if "MALLOC_MMAP_MAX_" not in os.environ and platform.libc_ver()[0] == "glibc":
+        for parameter, value in _ALLOCATOR.items():
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 @lru_cache(64)
@@ -82,13 +108,16 @@ def execute(assignment: Assignment, payload: bytes, unit: Unit, *_after: None) -
     family = [product for product in _family(payload) if not arrays.store.is_done(product.path, unit)]
     if not family:
         return
+    _keep_freed_memory()
     _thread_pools().limit(limits=1)  # A threaded BLAS sums in an order that depends on the machine.
     started = time.perf_counter()
     results = list(family[0].compute(family, unit, arrays))
     note = {
         "run": assignment.run,
         "seconds": (time.perf_counter() - started) / len(family),
-        "processor": get_host_cpu_name(),
+        "processor": os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name(),
         "versions": versions(),
     }
+    if not arrays.store.folder.exists(assignment.permit):
+        raise UnfitWorkerError(f"The worker on {platform.node()} no longer sees this run's lease on the store.")
     arrays.write(unit, [(product.path, result) for product, result in zip(family, results, strict=True)], note)

@@ -1,28 +1,57 @@
-"""A store's arrays: created by the coordinator, written and read one whole chunk at a time."""
+"""A store's arrays: created by the coordinator, written and read one whole chunk at a time.
 
+Zarr describes each array. Its chunks go through the same codecs but not through Zarr's own reader, which gives fill
+values for a missing file and trusts a damaged `zarr.json`.
+"""
+
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
+from numcodecs import CRC32C, Blosc
 
 from spectfarm.errors import StoreError
 from spectfarm.geometry import Array
-from spectfarm.store.store import LEDGER, Attributes, Store, Unit
+from spectfarm.store.store import LEDGER, Attributes, Store, Unit, checksum, unit_name
 
 if TYPE_CHECKING:
     from spectfarm.study.stages.product import Product
 
-# Zarr leaves out a chunk that is all fill values, which could not be told from a lost one.
-_WRITING: Any = {"write_empty_chunks": True}
 _COMPRESSED_FROM_BYTES = 4096
+_BLOSC = Blosc("lz4", clevel=1, shuffle=Blosc.SHUFFLE)
+_CRC = CRC32C(location="end")
+
+
+class DamageError(StoreError):
+    """A file that a result needs is `missing` or `damaged`."""
+
+    def __init__(self, store: str, file: str, cause: str) -> None:
+        super().__init__(store, file, cause)
+        self.store, self.file, self.cause = store, file, cause
+
+    def __str__(self) -> str:
+        return f"{self.store}: {self.file} is {self.cause}. Run `spectfarm verify {self.store} --repair`."
+
+
+class _Header(NamedTuple):
+    dims: tuple[str, ...]
+    chunk: tuple[int, ...]
+    units: str
+    dtype: np.dtype
+    compressed: bool
+
+    def file(self, unit: Unit) -> str:
+        return f"c.{unit_name(unit)}" + ".0" * (len(self.chunk) - len(unit))
 
 
 @lru_cache(64)
 def _metadata(dims: tuple[str, ...], shape: tuple[int, ...], chunk: tuple[int, ...], dtype: str, units: str) -> bytes:
     """An array's `zarr.json`. Replacing that one file creates, grows or repairs the array in a single step."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
     files: dict[str, Any] = {}
     large = np.prod(chunk) * np.dtype(dtype).itemsize >= _COMPRESSED_FROM_BYTES
     zarr.create_array(
@@ -36,81 +65,94 @@ def _metadata(dims: tuple[str, ...], shape: tuple[int, ...], chunk: tuple[int, .
         dimension_names=dims,
         attributes={"units": units},
     )
-    return files["zarr.json"].to_bytes()
+    metadata = json.loads(files["zarr.json"].to_bytes())
+    metadata["attributes"]["crc32"] = checksum(metadata)
+    return json.dumps(metadata).encode()
 
 
 class Arrays:
-    """Calling this reads a chunk. Keep one only while the arrays do not grow."""
+    """Calling this reads a chunk."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._zarr = store.folder.zarr_store()
-        self._open = lru_cache(4096)(self._open_array)
+        self._header = lru_cache(4096)(self._read_header)
 
     def prepare(self, wanted: Iterable[tuple["Product", Unit]]) -> None:
         """Give each product arrays of at least this grid of chunks. Only the lease's holder may call this."""
-        stages = set()
         self._ensure(LEDGER, _metadata(("nothing",), (0,), (1,), "int8", "1"))
-        for product, grid in wanted:
-            stages.add(product.stage)
-            stored = self.store.attributes(product.path)
-            if stored is None:
-                units = self.store.done(product.path)
-                stored = {"grid": (np.max([*units], 0) + 1).tolist() if units else grid}
-            grid = tuple(map(max, grid, stored["grid"]))
-            for name, layout in product.layouts().items():
-                shape = tuple(size * count for size, count in zip(layout.chunk, grid, strict=False))
-                shape += layout.chunk[len(grid) :]
-                self._ensure(
-                    f"{product.path}/{name}", _metadata(layout.dims, shape, layout.chunk, layout.dtype, layout.units)
-                )
-            if stored != (attributes := stored | {"grid": list(grid), "arrays": list(product.layouts())}):
-                self.store.set_attributes(product.path, attributes | product.attributes)
-        for stage in stages:
+        for stage in set(self.store.folder.each(lambda pair: self._prepare(*pair), wanted)):
             if self.store.attributes(stage) is None:
                 self.store.set_attributes(stage, {})
+
+    def _prepare(self, product: "Product", grid: Unit) -> str:
+        stored = self.store.attributes(product.path)
+        reached = (
+            [stored["grid"]] if stored else [[index + 1 for index in unit] for unit in self.store.done(product.path)]
+        )
+        grid = tuple(map(max, zip(grid, *reached, strict=False)))
+        for name, layout in product.layouts().items():
+            shape = tuple(size * count for size, count in zip(layout.chunk, grid, strict=False))
+            shape += layout.chunk[len(grid) :]
+            self._ensure(
+                f"{product.path}/{name}", _metadata(layout.dims, shape, layout.chunk, layout.dtype, layout.units)
+            )
+        if not stored or stored["grid"] != list(grid):
+            attributes = {"grid": list(grid), "arrays": list(product.layouts())}
+            self.store.set_attributes(product.path, attributes | product.attributes)
+        return product.stage
 
     def _ensure(self, path: str, metadata: bytes) -> None:
         if self.store.folder.read(f"{path}/zarr.json") != metadata:
             self.store.folder.write(f"{path}/zarr.json", metadata)
 
-    def _open_array(self, path: str) -> zarr.Array:
-        return zarr.open_array(self._zarr, path=path, mode="r+", zarr_format=3).with_config(_WRITING)
-
-    def _locate(self, path: str, name: str, unit: Unit) -> tuple[zarr.Array, tuple[slice, ...], str]:
-        array = self._open(f"{path}/{name}")
-        index = (*unit, *[0] * (array.ndim - len(unit)))
-        region = tuple(slice(i * size, (i + 1) * size) for i, size in zip(index, array.chunks, strict=True))
-        if any(part.stop > size for part, size in zip(region, array.shape, strict=True)):
-            raise ValueError("the array is too small for it")
-        return array, region, f"{path}/{name}/{array.metadata.encode_chunk_key(index)}"
+    def _read_header(self, array: str) -> _Header:
+        file = f"{array}/zarr.json".lstrip("/")
+        if (text := self.store.folder.read(file)) is None:
+            raise DamageError(self.store.name, file, "missing")
+        try:
+            metadata = json.loads(text)
+            attributes = metadata["attributes"]
+            # The earliest stores have only `units` here, until their next run.
+            if list(attributes) != ["units"] and attributes.pop("crc32") != checksum(metadata):
+                raise ValueError
+            return _Header(
+                tuple(metadata["dimension_names"]),
+                tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"]),
+                attributes["units"],
+                np.dtype(metadata["data_type"]).newbyteorder("<"),
+                any(codec["name"] == "blosc" for codec in metadata["codecs"]),
+            )
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise DamageError(self.store.name, file, "damaged") from None
 
     def layout(self, path: str, name: str) -> tuple[tuple[str, ...], tuple[int, ...], str]:
         """An array's dimension names, chunk shape and units."""
-        array: Any = self._open(f"{path}/{name}")
-        return array.metadata.dimension_names, array.chunks, array.attrs["units"]
+        return self._header(f"{path}/{name}")[:3]
 
     def __call__(self, path: str, name: str, unit: Unit) -> Array:
         """A finished chunk, or `StoreError`: never fill values in place of data."""
+        header = self._header(f"{path}/{name}")
+        file = f"{path}/{name}/{header.file(unit)}"
+        if (stored := self.store.folder.read(file)) is None:
+            raise DamageError(self.store.name, file, "missing")
         try:
-            array, region, file = self._locate(path, name, unit)
-            if not self.store.folder.exists(file):
-                raise FileNotFoundError("its file is missing")
-            return np.asarray(array[region])
-        except (FileNotFoundError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise StoreError(
-                f"{self.store.name}: chunk {'.'.join(map(str, unit))} of {path}/{name} is damaged ({error}). "
-                f"Run `spectfarm verify {self.store.name} --repair`."
-            ) from None
+            data = _CRC.decode(stored)
+            data = _BLOSC.decode(data) if header.compressed else data
+            return np.frombuffer(data, header.dtype).reshape(header.chunk).copy()
+        except (ValueError, RuntimeError):
+            raise DamageError(self.store.name, file, "damaged") from None
 
     def write(self, unit: Unit, results: Sequence[tuple[str, Mapping[str, Array]]], note: Attributes) -> None:
         """Store one unit of several products, make it durable, and only then record it."""
-        files = []
-        for path, arrays in results:
-            for name, values in arrays.items():
-                array, region, file = self._locate(path, name, unit)
-                array[region] = np.reshape(values, array.chunks)
-                files.append(file)
-        self.store.folder.sync(files)
-        for path, _ in results:
-            self.store.record(path, unit, note)
+        folder = self.store.folder
+
+        def write_chunk(chunk: tuple[str, Array]) -> str:
+            header = self._header(chunk[0])
+            values = np.ascontiguousarray(chunk[1], header.dtype).reshape(header.chunk)
+            file = f"{chunk[0]}/{header.file(unit)}"
+            folder.write(file, bytes(_CRC.encode(_BLOSC.encode(values) if header.compressed else values)))
+            return file
+
+        chunks = [(f"{path}/{name}", values) for path, arrays in results for name, values in arrays.items()]
+        folder.sync(list(folder.each(write_chunk, chunks)))
+        list(folder.each(lambda result: self.store.record(result[0], unit, note), results))

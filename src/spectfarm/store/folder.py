@@ -3,7 +3,8 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class Folder:
             return None
 
     def exists(self, path: str) -> bool:
+        """Whether there is such a file. Ask `names` about a folder, since a bucket has none."""
         return (self.root / path).exists()
 
     def names(self, path: str = "") -> list[str]:
@@ -32,6 +34,18 @@ class Folder:
             return [name for name in os.listdir(self.root / path) if not name.endswith(PARTIAL)]  # noqa: PTH208
         except FileNotFoundError:
             return []
+
+    def sizes(self, path: str) -> Iterator[tuple[str, int]]:
+        """Every file under a folder, at any depth, with its bytes."""
+        for folder, _, names in os.walk(self.root / path):
+            inside = Path(folder).relative_to(self.root).as_posix()
+            for name in names:
+                with suppress(FileNotFoundError):  # A live run renames its unfinished files.
+                    yield f"{inside}/{name}", Path(folder, name).lstat().st_size
+
+    def each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+        """`map`, for a function that spends its time on a few small files."""
+        return map(function, items)
 
     def write(self, path: str, data: bytes, *, replace: bool = True, durable: bool = False) -> bool:
         """Return False, and change nothing, if the file exists and must not be replaced."""
@@ -45,6 +59,8 @@ class Folder:
             (os.replace if replace else os.link)(partial, target)
         except FileExistsError:
             return False
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(target)) from None
         finally:
             partial.unlink(missing_ok=True)
         return True
@@ -58,20 +74,22 @@ class Folder:
     def delete(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
 
-    def sweep(self) -> None:
-        """Remove the unfinished files that killed writers left."""
-        for folder, _, names in os.walk(self.root):
+    def remove(self, path: str) -> None:
+        """Delete a folder with all that it holds."""
+        if (self.root / path).exists():
+            shutil.rmtree(self.root / path)
+
+    def sweep(self, folders: Iterable[str]) -> None:
+        """Remove the unfinished files that killed writers left in the root and under these folders."""
+        for folder, inner, names in os.walk(self.root):
+            if folder == self.location:
+                inner[:] = set(inner).intersection(folders)
             for name in names:
                 if name.endswith(PARTIAL):
                     Path(folder, name).unlink(missing_ok=True)
 
     def free_bytes(self) -> float:
         return shutil.disk_usage(next(path for path in (self.root, *self.root.parents) if path.exists())).free
-
-    def zarr_store(self) -> Any:
-        from zarr.storage import LocalStore
-
-        return LocalStore(self.root)
 
 
 def _sync(path: Path) -> None:

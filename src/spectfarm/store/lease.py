@@ -4,10 +4,12 @@ Each holder creates the next numbered file, which only one contender can do. The
 """
 
 import json
+import logging
 import os
 import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +20,7 @@ from spectfarm.errors import InputError, RunError
 from spectfarm.store.store import LEDGER, Store
 
 LIFETIME_S = 60.0
+_RENEWALS = 12
 _FOLDER = f"{LEDGER}/lease"
 
 
@@ -27,8 +30,13 @@ def _machine() -> str:
     return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}".strip()
 
 
-def _numbers(store: Store) -> list[int]:
-    return sorted(int(name) for name in store.folder.names(_FOLDER) if name.isdecimal())
+def _born(process: psutil.Process) -> float:
+    """Seconds after boot, which tell a process from a later one with its number even if the clock is set."""
+    return process.create_time() - psutil.boot_time()
+
+
+def _highest(store: Store) -> int:
+    return max((int(name) for name in store.folder.names(_FOLDER) if name.isdecimal()), default=0)
 
 
 def _holder(store: Store, number: int) -> dict[str, Any] | None:
@@ -36,72 +44,98 @@ def _holder(store: Store, number: int) -> dict[str, Any] | None:
         lease = json.loads(store.folder.read(f"{_FOLDER}/{number}") or b"")
         if lease["expires"] < time.time():
             return None
-        alive = lease["machine"] != _machine() or psutil.Process(lease["pid"]).status() != psutil.STATUS_ZOMBIE
-    except (ValueError, KeyError, TypeError, psutil.NoSuchProcess):
+        if lease["machine"] != _machine():
+            return lease
+        process = psutil.Process(lease["pid"])
+        same = abs(_born(process) - lease.get("born", _born(process))) < 2
+        return lease if same and process.status() != psutil.STATUS_ZOMBIE else None
+    except (ValueError, KeyError, TypeError, psutil.Error):
         return None
-    return lease if alive else None
 
 
 def holder(store: Store) -> dict[str, Any] | None:
     """The lease in force, unless it has expired or its process on this machine is dead."""
-    return _holder(store, max(_numbers(store), default=0))
+    return _holder(store, _highest(store))
 
 
 class Lease:
-    """Held, and renewed from a thread, for the length of a `with` block."""
+    """Held, and renewed from a thread, for the length of a `with` block.
+
+    The file `permit` exists until this run ends or another takes over. Workers write only while they can see it.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._renew, daemon=True)
-        self._fault = "it was not renewed in time"
+        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._identity = {"machine": _machine(), "pid": os.getpid(), "born": _born(psutil.Process())}
+        self.run = uuid.uuid4().hex
+        self.permit = f"{_FOLDER}/run-{self.run}"
+        #: Why the last renewal failed, if it did.
+        self.fault = ""
 
     def _write(self, expires: float, replace: bool = True) -> bool:
-        lease = {"machine": _machine(), "pid": os.getpid(), "expires": expires}
-        written = self._store.folder.write(self.path, json.dumps(lease).encode(), replace=replace)
+        lease = json.dumps(self._identity | {"expires": expires}).encode()
+        written = self._store.folder.write(f"{_FOLDER}/{self._number}", lease, replace=replace)
         self._expires = expires
         return written
 
+    def _live_holder(self, number: int) -> dict[str, Any] | None:
+        """A holder on another machine shows that it lives by renewing. If it does not, its lease is waited out."""
+        first = now = _holder(self._store, number)
+        if first is None or first["machine"] == _machine():
+            return first
+        logging.getLogger(__name__).warning(
+            f"{self._store.name} is held by a run on {first['machine'].partition(' ')[0]}. "
+            f"Waiting up to {LIFETIME_S:g} s to see whether it has died."
+        )
+        deadline = time.monotonic() + LIFETIME_S
+        while now == first and time.monotonic() < deadline:
+            time.sleep(LIFETIME_S / 120)
+            now = _holder(self._store, number)
+        return None if now == first else now
+
     def __enter__(self) -> Self:
-        earlier = _numbers(self._store)
-        self.number = max(earlier, default=0) + 1
-        self.path = f"{_FOLDER}/{self.number}"
-        other = _holder(self._store, self.number - 1)
+        folder = self._store.folder
+        self._number = _highest(self._store) + 1
+        other = self._live_holder(self._number - 1)
+        earlier = folder.names(_FOLDER)
         if other or not self._write(time.time() + LIFETIME_S, replace=False) or self._is_superseded():
-            who = f"process {other['pid']} on {other['machine'].split()[0]}" if other else "another process"
-            raise InputError(
-                f"{self._store.name} is in use by {who}. Wait for that run or stop it; if it has died, "
-                f"its lease ends within {LIFETIME_S:g} s."
-            )
-        for number in earlier:
-            self._store.folder.delete(f"{_FOLDER}/{number}")
+            who = f"process {other['pid']} on {other['machine'].partition(' ')[0]}" if other else "another process"
+            raise InputError(f"{self._store.name} is in use by {who}. Wait for that run, or stop it.")
+        for name in earlier:
+            folder.delete(f"{_FOLDER}/{name}")
+        folder.write(self.permit, b"")
         self._thread.start()
         return self
 
     def _is_superseded(self) -> bool:
-        return max(_numbers(self._store), default=0) > self.number
+        return _highest(self._store) != self._number
 
-    def _renew(self) -> None:
-        while not self._stop.wait(LIFETIME_S / 12):
-            try:
-                if self._is_superseded():
-                    self._fault, self._expires = "another run has taken it over", 0.0
-                    return
-                self._write(time.time() + LIFETIME_S)
-            except OSError as error:
-                self._fault = f"it could not be renewed ({error.strerror or error})"
+    def _keep(self) -> None:
+        while not self._stop.wait(LIFETIME_S / _RENEWALS):
+            self.renew()
+
+    def renew(self) -> bool:
+        try:
+            if self._is_superseded():
+                self.fault, self._expires = "another run has taken it over, or the store is gone", 0.0
+                return False
+            self._write(time.time() + LIFETIME_S)
+            self.fault = ""
+        except OSError as error:
+            self.fault = f"it cannot be renewed ({error.strerror or error})"
+        return not self.fault
 
     def check(self) -> None:
         """Raise `RunError` unless the lease is still held. After a laptop's sleep it is renewed if nobody took it."""
-        if 0 < self._expires < time.time():
-            with suppress(OSError):
-                if not self._is_superseded():
-                    self._write(time.time() + LIFETIME_S)
-        if self._expires < time.time():
-            raise RunError(f"The lease on {self._store.name} is lost: {self._fault}.")
+        if self._expires < time.time() and not self.renew():
+            raise RunError(f"The lease on {self._store.name} is lost: {self.fault}.")
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join(5)
         with suppress(OSError):
-            self._write(0.0)
+            self._store.folder.delete(self.permit)
+            if not self._is_superseded():
+                self._write(0.0)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from spectfarm.store.lease import holder
-from spectfarm.store.store import LEDGER, Store, Unit
+from spectfarm.store.store import LEDGER, Store, checksum
 from spectfarm.study import ANATOMY_STAGES, STAGES
 
 _SNAPSHOT = f"{LEDGER}/progress.json"
@@ -18,7 +18,7 @@ Status = dict[str, Any]
 class Tally:
     """Tasks done and in all, by stage and by anatomy."""
 
-    def __init__(self, jobs: Iterable[tuple[str, Sequence[int], Iterable[Unit]]]) -> None:
+    def __init__(self, jobs: Iterable[tuple[str, Sequence[int], Iterable[Sequence[int]]]]) -> None:
         """From each job's stage, grid and finished units."""
         self.stages = {stage: {"done": 0, "total": 0, "computed": 0} for stage in STAGES}
         self.anatomies: dict[str, dict[str, list[int]]] = {stage: {"done": [], "total": []} for stage in ANATOMY_STAGES}
@@ -32,7 +32,7 @@ class Tally:
             for unit in finished:
                 self.add(stage, unit)
 
-    def add(self, stage: str, unit: Unit) -> None:
+    def add(self, stage: str, unit: Sequence[int]) -> None:
         self.stages[stage]["done"] += 1
         if stage in self.anatomies:
             self.anatomies[stage]["done"][unit[0]] += 1
@@ -43,16 +43,20 @@ class Tally:
 
 
 def write_snapshot(store: Store, snapshot: Status) -> None:
-    store.folder.write(_SNAPSHOT, json.dumps(snapshot).encode())
+    store.folder.write(_SNAPSHOT, json.dumps(snapshot | {"crc32": checksum(snapshot)}).encode())
+
+
+def _read_snapshot(store: Store) -> Status:
+    try:
+        snapshot = json.loads(store.folder.read(_SNAPSHOT) or b"{}")
+    except ValueError:
+        return {}
+    return snapshot if snapshot.pop("crc32", None) in (None, checksum(snapshot)) else {}
 
 
 def status(store: Store) -> Status:
     """The state is `running`, `stopped`, `failed` or `complete`. A run that has died is `stopped`."""
-    lease = holder(store)
-    try:
-        snapshot = json.loads(store.folder.read(_SNAPSHOT) or b"{}")
-    except ValueError:
-        snapshot = {}
+    lease, snapshot = holder(store), _read_snapshot(store)
     if lease and snapshot.get("state") == "running":
         return snapshot
 

@@ -2,33 +2,75 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spectfarm.errors import InputError, StoreError
 from spectfarm.store.folder import Folder
+
+if TYPE_CHECKING:
+    from spectfarm.store.bucket import Bucket
 
 FORMAT = 1
 _MARK = "spectfarm_format"
 #: Everything that is not Zarr lies under an empty array of this name, where Zarr readers do not look.
 LEDGER = "ledger"
+RECORDS = f"{LEDGER}/done"
+#: A second copy of the root's attributes, which alone in a store cannot be recomputed.
+SPARE = f"{LEDGER}/study.json"
 
 Unit = tuple[int, ...]
 Attributes = dict[str, Any]
 
 
-def _checksum(attributes: Attributes) -> int:
-    return zlib.crc32(json.dumps(attributes).encode())
+def checksum(content: Attributes) -> int:
+    return zlib.crc32(json.dumps(content).encode())
 
 
 def _group(attributes: Attributes) -> bytes:
-    stamped = attributes | {"crc32": _checksum(attributes)}
+    stamped = attributes | {"crc32": checksum(attributes)}
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": stamped}).encode()
 
 
-def _record(path: str, unit: Unit) -> str:
-    return f"{LEDGER}/done/{path}/{'.'.join(map(str, unit))}"
+def _intact(group: bytes | None) -> Attributes | None:
+    try:
+        attributes = json.loads(group or b"")["attributes"]
+        del attributes["crc32"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return attributes if _group(attributes) == group else None
+
+
+def unit_name(unit: Unit) -> str:
+    return ".".join(map(str, unit))
+
+
+def units(names: Iterable[str]) -> set[Unit]:
+    """The units that these records name. Stray files are ignored."""
+    split = (name.split(".") for name in names)
+    return {tuple(map(int, parts)) for parts in split if all(map(str.isdecimal, parts))}
+
+
+def within(unit: Unit, grid: Sequence[int]) -> bool:
+    return len(unit) >= len(grid) and all(index < size for index, size in zip(unit, grid, strict=False))
+
+
+def record_path(path: str, unit: Unit) -> str:
+    return f"{RECORDS}/{path}/{unit_name(unit)}"
+
+
+def _folder(location: str) -> "Folder | Bucket":
+    if "://" not in location:
+        return Folder(location)
+    if not location.startswith("s3://"):
+        raise InputError(f"{location} is not a place for a store. Give a folder, or s3://BUCKET/PATH.")
+    try:
+        from spectfarm.store.bucket import Bucket
+    except ModuleNotFoundError:
+        raise InputError(f"{location} needs obstore. Install it with `pip install 'spectfarm[s3]'`.") from None
+    return Bucket(location)
 
 
 class Store:
@@ -36,15 +78,14 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         self.name = str(location)
-        if "://" in self.name:
-            raise InputError(f"{self.name} is not a path. Give a folder on a local or shared file system.")
-        self.folder = Folder(self.name)
+        self.folder = _folder(self.name)
         try:
             names = self.folder.names()
         except OSError as error:
-            raise InputError(f"{self.name} cannot be a store: {error.strerror}. Give a new or empty folder.") from None
+            remedy = "Give a new or empty folder" if isinstance(self.folder, Folder) else self.folder.REMEDY
+            raise InputError(f"{self.name} cannot be a store: {error.strerror}. {remedy}.") from None
         self.exists = bool(names)
-        if self.exists and not self.folder.exists(f"{LEDGER}/done") and not self._is_marked():
+        if self.exists and not self._is_marked():
             raise InputError(
                 f"{self.name} holds other files and is not a spectfarm store; nothing was changed. "
                 "Give a new or empty folder."
@@ -61,33 +102,46 @@ class Store:
         return store
 
     def _is_marked(self) -> bool:
-        return f'"{_MARK}"'.encode() in (self.folder.read("zarr.json") or b"")
+        return (
+            f'"{_MARK}"'.encode() in (self.folder.read("zarr.json") or b"")
+            or self.folder.exists(SPARE)
+            or bool(self.folder.names(RECORDS))
+        )
 
     def create(self) -> None:
         try:
-            self.folder.write("zarr.json", _group({_MARK: FORMAT}), replace=False, durable=True)
+            if not self.exists:
+                self.folder.write("zarr.json", _group({_MARK: FORMAT}), replace=False, durable=True)
         except OSError as error:
             raise InputError(f"{self.name} cannot be written: {error.strerror}. Choose another --store.") from None
         self.exists = True
 
     def attributes(self, path: str) -> Attributes | None:
         """A group's attributes, or None if they are missing or fail their checksum."""
-        try:
-            attributes = json.loads(self.folder.read(f"{path}/zarr.json".lstrip("/")) or b"")["attributes"]
-            return attributes if attributes.pop("crc32") == _checksum(attributes) else None
-        except (ValueError, KeyError, TypeError):
-            return None
+        return _intact(self.folder.read(f"{path}/zarr.json".lstrip("/")))
+
+    def spare(self) -> Attributes | None:
+        """The root's attributes from their copy. It is the newer of the two if a run died while it set up."""
+        return _intact(self.folder.read(SPARE))
 
     def required(self, path: str) -> Attributes:
-        if (attributes := self.attributes(path)) is None:
+        attributes = self.attributes(path)
+        if attributes is None and not path:
+            attributes = self.spare()
+        if attributes is None:
+            remedy = f"Run `spectfarm verify {self.name} --repair`" if path else "Run the study on this store again"
             raise StoreError(
-                f"{self.name}: {path or '.'}/zarr.json is missing or damaged. "
-                "Run the study on this store again; that restores it and recomputes nothing."
+                f"{self.name}: {path or '.'}/zarr.json is missing or damaged. {remedy}; that restores it and "
+                "recomputes nothing."
             )
         return attributes
 
     def set_attributes(self, path: str, attributes: Attributes) -> None:
         self.folder.write(f"{path}/zarr.json".lstrip("/"), _group(attributes), durable=True)
+
+    def announce(self, description: Attributes) -> None:
+        """Make this the study to resume. Readers see it once its arrays exist and it is described."""
+        self.folder.write(SPARE, _group({_MARK: FORMAT, **description}), durable=True)
 
     def describe(self, description: Attributes) -> None:
         """Make this the store's current study."""
@@ -97,24 +151,31 @@ class Store:
         """The current study: `study` as resolved, `versions`, and the `manifest` of what it uses."""
         root = self.required("")
         if "study" not in root:
+            if self.spare():
+                raise StoreError(
+                    f"{self.name} is not set up yet. If its run has died, use `spectfarm resume {self.name}`."
+                )
             raise InputError(
                 f"{self.name} holds no study yet. Start one with `spectfarm run STUDY --store {self.name}`."
             )
         return root
 
+    def records(self, path: str) -> set[str]:
+        """The names of one product's finished units."""
+        return set(self.folder.names(f"{RECORDS}/{path}"))
+
     def done(self, path: str) -> set[Unit]:
         """The finished units of one product."""
-        names = (name.split(".") for name in self.folder.names(f"{LEDGER}/done/{path}"))
-        return {tuple(map(int, parts)) for parts in names if all(map(str.isdecimal, parts))}
+        return units(self.records(path))
 
     def finished(self, paths: Sequence[str], grid: Sequence[int]) -> set[Unit]:
         """The units within a grid that all these products have."""
-        units = set.intersection(*map(self.done, paths))
-        return {unit for unit in units if all(index < size for index, size in zip(unit, grid, strict=False))}
+        names = reduce(set.intersection, self.folder.each(self.records, paths))
+        return {unit for unit in units(names) if len(unit) == len(grid) and within(unit, grid)}
 
     def is_done(self, path: str, unit: Unit) -> bool:
-        return self.folder.exists(_record(path, unit))
+        return self.folder.exists(record_path(path, unit))
 
     def record(self, path: str, unit: Unit, note: Attributes) -> None:
         """Mark a unit as finished. Its chunks must be durable already; a lost record only costs the work again."""
-        self.folder.write(_record(path, unit), json.dumps(note).encode())
+        self.folder.write(record_path(path, unit), json.dumps(note).encode())

@@ -1,0 +1,60 @@
+"""What a store holds that its current study does not use. Only the stages' folders are ever looked at."""
+
+import re
+from typing import NamedTuple
+
+from spectfarm.store.store import RECORDS, Store, units, within
+from spectfarm.study import STAGES
+
+_KEY = re.compile("[0-9a-f]{24}")
+
+
+class Surplus(NamedTuple):
+    """A whole product, or the `parts` of it that lie beyond the study's anatomies and cases."""
+
+    path: str
+    files: int
+    bytes: int
+    parts: list[str] | None
+
+
+def surplus(store: Store) -> list[Surplus]:
+    """Only the lease's holder may act on this. A study that a killed run had only announced counts as current too."""
+    grids: dict[str, list[list[int]]] = {}
+    for description in filter(None, (store.description(), store.spare())):
+        for job in description["manifest"]["jobs"]:
+            for path in job["paths"]:
+                grids.setdefault(path, []).append(job["grid"])
+
+    def is_beyond(path: str, file: str) -> bool:
+        named = units([file.rpartition("/")[2].removeprefix("c.")])
+        return any(not any(within(unit, grid) for grid in grids[path]) for unit in named)
+
+    def unused(path: str) -> Surplus:
+        if path in grids and (store.attributes(path) or {}).get("grid") in grids[path]:
+            return Surplus(path, 0, 0, [])
+        files = [*store.folder.sizes(f"{RECORDS}/{path}"), *store.folder.sizes(path)]
+        if path in grids:
+            files = [(file, size) for file, size in files if is_beyond(path, file)]
+        return Surplus(
+            path, len(files), sum(size for _, size in files), [file for file, _ in files] if path in grids else None
+        )
+
+    paths = [
+        f"{stage}/{key}"
+        for stage in STAGES
+        for key in sorted({*store.folder.names(stage), *store.folder.names(f"{RECORDS}/{stage}")})
+        if _KEY.fullmatch(key)
+    ]
+    return [item for item in store.folder.each(unused, paths) if item.files]
+
+
+def remove(store: Store, items: list[Surplus]) -> None:
+    """Records go before their chunks, so that a removal cut short leaves nothing that looks finished."""
+    for item in items:
+        if item.parts is None:
+            store.folder.remove(f"{RECORDS}/{item.path}")
+            store.folder.remove(item.path)
+        for records in (True, False):
+            parts = [file for file in item.parts or [] if file.startswith(RECORDS) == records]
+            list(store.folder.each(store.folder.delete, parts))

@@ -154,7 +154,7 @@ class Relay(socketserver.ThreadingTCPServer):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while not self.down:
                 for source in select.select([near, far], [], [], 0.2)[0]:
-                    if not (data := source.recv(2**20)):
+                    if not (data := source.recv(2**20)) or self.down:
                         return
                     (far if source is near else near).sendall(data)
 

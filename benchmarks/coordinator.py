@@ -79,9 +79,12 @@ def feed(store, client, seconds):
 
     import coordinator  # Workers find the stand-in by this name.
 
-    with mock.patch.object(dispatch, "execute", coordinator.sleep), mock.patch.object(Plan, "check_disk"):
-        with suppress(KeyboardInterrupt):
-            spectfarm.run("he2008", store, client, set=CHANGES, watch=watch)
+    with (
+        mock.patch.object(dispatch, "execute", coordinator.sleep),
+        mock.patch.object(Plan, "check_disk"),
+        suppress(KeyboardInterrupt),
+    ):
+        spectfarm.run("he2008", store, client, set=CHANGES, watch=watch)
     return np.array(samples)
 
 

@@ -71,6 +71,8 @@ def fill(store):
             if not store.is_done(path, unit):
                 arrays.write(unit, [(path, whole[unit])], {})
         rows = [[whole[anatomy, batch] for batch in range(grid[1])] for anatomy in range(grid[0])]
-        return {name: np.concatenate([np.concatenate([cell[name] for cell in row], 1) for row in rows]) for name in layouts}
+        return {
+            name: np.concatenate([np.concatenate([cell[name] for cell in row], 1) for row in rows]) for name in layouts
+        }
 
     return compute

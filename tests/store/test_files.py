@@ -62,7 +62,7 @@ def test_an_address_that_is_no_bucket_is_refused(bucket, place):
 
 def test_wrong_keys_are_named_but_not_shown(bucket):
     os.environ["AWS_SECRET_ACCESS_KEY"] = "mistyped"
-    with pytest.raises(InputError, match="SignatureDoesNotMatch.*AWS_ACCESS_KEY_ID") as refusal:
+    with pytest.raises(InputError, match=r"SignatureDoesNotMatch.*AWS_ACCESS_KEY_ID") as refusal:
         Store(bucket)
     assert "mistyped" not in str(refusal.value)
 
@@ -80,7 +80,7 @@ def test_an_outage_is_an_error_and_never_an_absent_file(bucket, s3_port):
         folder.write("file", b"data")
         relay.down = True
         for question in (folder.read, folder.exists, folder.names):
-            with pytest.raises(OSError, match="study.zarr/file"):
+            with pytest.raises(OSError, match=r"study\.zarr/file"):
                 question("file")
         relay.down = False
         assert folder.read("file") == b"data"

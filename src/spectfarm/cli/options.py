@@ -40,6 +40,8 @@ Cluster = Annotated[str | None, Option(metavar="FILE", help="Run as Slurm, PBS, 
 TlsCaFile = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: the authority's certificate.")]
 TlsCert = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: this client's certificate.")]
 TlsKey = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: this client's key.")]
+Dashboard = Annotated[bool, Option("--dashboard", help="Serve the live dashboard, and Dask's, on loopback meanwhile.")]
+Port = Annotated[int | None, Option(metavar="N", help="The dashboard's port; 0 takes any free one. Default: 5006.")]
 Metric = Annotated[str | None, Option(metavar="NAME", help="The figure of merit. Default: d_a, or vus.")]
 Tabular = Annotated[TableFormat, Option("--format", case_sensitive=False, help="CSV and JSON carry full precision.")]
 Record = Annotated[RecordFormat, Option("--format", case_sensitive=False, help="How to print it.")]

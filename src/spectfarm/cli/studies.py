@@ -1,11 +1,14 @@
 """Commands that start, size, run and follow a study."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from spectfarm.cli import options
+from spectfarm.cli.dashboard import serving
 from spectfarm.cli.options import RecordFormat, TableFormat
+from spectfarm.errors import InputError
 from spectfarm.study.presets import PRESETS, default_store, preset_text
 
 
@@ -43,11 +46,13 @@ def run(
     tls_ca_file: options.TlsCaFile = None,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
+    dashboard: options.Dashboard = False,
+    port: options.Port = None,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Compute whatever the store lacks of a study, and print its results."""
     where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
-    _carry_out(study, changes, store or default_store(study), where, format)
+    _carry_out(study, changes, store or default_store(study), where, _port(dashboard, port), format)
 
 
 def resume(
@@ -58,18 +63,30 @@ def resume(
     tls_ca_file: options.TlsCaFile = None,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
+    dashboard: options.Dashboard = False,
+    port: options.Port = None,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Finish the study that was last run in a store."""
-    _carry_out(
-        None, None, store, options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key), format
-    )
+    where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
+    _carry_out(None, None, store, where, _port(dashboard, port), format)
+
+
+def _port(dashboard: bool, port: int | None) -> int | None:
+    if port is not None and not dashboard:
+        raise InputError("--port is the dashboard's. Add --dashboard.")
+    return 5006 if dashboard and port is None else port
 
 
 def _carry_out(
-    study: str | None, changes: list[str] | None, location: str, where: options.SiteOptions, format: TableFormat
+    study: str | None,
+    changes: list[str] | None,
+    location: str,
+    where: options.SiteOptions,
+    port: int | None,
+    format: TableFormat,
 ) -> None:
-    """Without a `study`, it is the store's own."""
+    """Without a `study`, it is the store's own. With a `port`, the dashboard is served meanwhile."""
     from spectfarm.cli.printing import print_results
     from spectfarm.cli.progress import following
 
@@ -78,9 +95,10 @@ def _carry_out(
         from spectfarm.store.store import Store
         from spectfarm.study.study import Study
 
-        site, store = where.site(), Store.open(location) if study is None else Store(location)
+        site, store = where.site(port is not None), Store.open(location) if study is None else Store(location)
         loaded = stored_study(store) if study is None else Study.load(study, options.assignments(changes))
-        results = carry_out(loaded, store, site, watch)
+        with nullcontext() if port is None else serving(location, port):
+            results = carry_out(loaded, store, site, watch)
     print_results(results, None, format)
 
 

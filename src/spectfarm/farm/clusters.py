@@ -23,6 +23,7 @@ from spectfarm.errors import InputError
 from spectfarm.farm.worker import ENVIRONMENT
 
 LOOPBACK = "127.0.0.1"
+_PATIENCE_S = 600
 
 
 class Venue(NamedTuple):
@@ -138,7 +139,7 @@ def running_cluster(client: Client | None, address: str | None, security: Securi
                     f"--scheduler {address} cannot be reached ({cause}). Give the address that `dask scheduler` "
                     "prints, such as tls://HOST:8786, and for TLS also --tls-ca-file, --tls-cert and --tls-key."
                 ) from None
-        yield Venue(client, 600, client.dashboard_link)
+        yield Venue(client, _PATIENCE_S, client.dashboard_link)
 
 
 def tls_security(ca_file: Path | None, cert: Path | None, key: Path | None) -> Security | None:

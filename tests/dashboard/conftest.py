@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 120_000
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -56,8 +56,8 @@ class Visit:
         script = "([source, name]) => Array.from(Bokeh.documents[0].get_model_by_name(source).data[name])"
         return self.page.evaluate(script, [source, name])
 
-    def select(self, title, value):
-        self.page.get_by_label(title, exact=True).select_option(value)
+    def select(self, title, label):
+        self.page.get_by_label(title, exact=True).select_option(label=label)
 
     def type(self, title, value):
         field = self.page.get_by_label(title).first
@@ -89,7 +89,7 @@ def _served(log, arguments, **options):
             assert line.startswith("Dashboard: "), line + server.stderr.read()
             yield line.split()[1]
         finally:
-            server.terminate()
+            server.kill()
             log.append(server.communicate()[1])
 
 

@@ -7,9 +7,9 @@ import sys
 import spectfarm
 from spectfarm.results.text import figure_text
 
-# A run whose one worker reconstructs a batch for each line of its input, and fails on the line "fail".
+# A run that reconstructs a batch once a file of its number exists beside the store, and fails at batch 2.
 PACED_RUN = """
-import json, sys
+import json, pathlib, sys, time
 from distributed import Client
 import spectfarm
 from spectfarm.errors import RunError
@@ -17,14 +17,17 @@ from spectfarm.study.stages.images import Images
 
 compute = Images.compute
 
-def paced(*arguments):
-    if sys.stdin.readline().strip() == "fail":
+def paced(self, family, unit, read):
+    while not pathlib.Path(sys.argv[2]).with_name(str(unit[1])).exists():
+        time.sleep(0.1)
+    if unit[1] == 2:
         raise RunError("<b>the disk</b> is full")
-    return compute(*arguments)
+    return compute(self, family, unit, read)
 
 Images.compute = paced
-local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-with Client(processes=False, n_workers=1, threads_per_worker=2, **local) as client:
+local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+local |= {"scheduler_kwargs": {"dashboard": False}}
+with Client(processes=False, n_workers=1, threads_per_worker=5, **local) as client:
     spectfarm.run(json.loads(sys.argv[1]), sys.argv[2], client)
 """
 
@@ -36,15 +39,15 @@ def test_a_run_is_followed_from_before_its_start_to_its_end(visit, serve, tiny, 
     assert "There is no store" in visit.page.inner_text("main")
 
     command = [sys.executable, "-c", PACED_RUN, json.dumps(study), store]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as run:
+    with subprocess.Popen(command) as run:
         try:
             visit.shows("Stages", "running")
             visit.shows("Stages", "images040")
-            visit.shows("Workers", "inproc://")
+            visit.shows("Workers", "tcp://127.0.0.1")
             for done in (1, 2):
-                print(file=run.stdin, flush=True)
+                (tmp_path / str(done - 1)).touch()
                 visit.shows("Stages", f"images{done}4{done}")
-            print("fail", file=run.stdin, flush=True)
+            (tmp_path / "2").touch()
             visit.shows("Workers", "<b>the disk</b> is full")
             visit.shows("Stages", "features242")
         finally:

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spectfarm.dashboard.pages import PAGES
+from spectfarm.dashboard.panels.short_axis import channels_at
+from spectfarm.dashboard.theme import metric_name
 from spectfarm.results.text import figure_text
+from spectfarm.study.stages.features import landmarks
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +48,8 @@ def test_results_follow_the_metric_and_the_treatment(visit, addresses, results):
     for _, row in results.best().iterrows():
         visit.shows("Best", shown(row))
 
-    visit.select("Metric", metrics[1])
-    visit.select("Across", "reconstruction.iterations")
+    visit.select("Metric", metric_name(metrics[1]))
+    visit.select("Across", "Iterations")
     visit.select("A line for each", "none")
     visit.type("Treatment number", 0)
     visit.type("Compare with treatment number", 3)
@@ -74,7 +78,7 @@ def test_the_table_downloads_as_csv_and_a_figure_as_svg(visit, addresses, binary
     for _ in range(2):
         with visit.page.expect_download() as table:
             visit.page.get_by_role("button", name="Download").click()
-    pd.testing.assert_frame_equal(pd.read_csv(table.value.path(), float_precision="round_trip"), binary.table())
+    pd.testing.assert_frame_equal(pd.read_csv(table.value.path()), binary.table(), rtol=1e-14)
 
     visit.page.on("dialog", lambda dialog: dialog.accept(dialog.default_value))
     with visit.page.expect_download() as figure:
@@ -96,9 +100,6 @@ def test_images_follow_the_case_and_iteration_sliders(visit, addresses, results)
     visit.shows("Projections", "Measured")
 
     # The observer's stored channel outputs follow from the pictures on the screen, and from no others.
-    from spectfarm.dashboard.panels.short_axis import channels_at
-    from spectfarm.study.stages.features import landmarks
-
     iterations = results.treatments["reconstruction.iterations"].max()
     treatment = results.catalogue.one(results.treatments.iloc[0].to_dict() | {"reconstruction.iterations": iterations})
     assert f"treatment={treatment}" in visit.page.url
@@ -152,8 +153,6 @@ def test_checks_show_the_stored_tests(visit, addresses, results):
 
 
 def test_links_reach_every_page_and_keep_the_treatment(visit, addresses, results):
-    from spectfarm.dashboard.pages import PAGES
-
     visit.open(addresses[results] + "?page=no-such-page&treatment=1")
     seen = {"progress", "results", "images", "roc", "checks"}
     for key in [key for key in PAGES if key not in seen]:

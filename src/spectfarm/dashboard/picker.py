@@ -25,7 +25,7 @@ class Sweep:
         self.levels: list[list[Any]] = []
         self.codes = np.zeros(table.shape, int)
         #: Where a key has no effect, such as the iterations of filtered back-projection.
-        self.idle = table.isna().to_numpy(bool) & [split_image(key)[0] in results.study for key in self.keys]
+        self.idle = table.isna().to_numpy(bool) & np.isin([split_image(key)[0] for key in self.keys], [*results.study])
         for place, key in enumerate(self.keys):
             cells = table[key].tolist()
             distinct = list(dict.fromkeys(cells))

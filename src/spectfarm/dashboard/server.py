@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import logging
 import secrets
+import signal
 import socket
 from functools import partial
 from typing import Any
@@ -74,6 +75,10 @@ def serve(store: str, listener: socket.socket, token: str | None = None) -> None
         http = HTTPServer(application)
         http.add_sockets([listener])
         BaseServer(IOLoop.current(), application, http).start()
-        await asyncio.Event().wait()
+        # As an exception, a signal that arrives while a request is being handled can be lost.
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await stop.wait()
 
     asyncio.run(run())

@@ -76,7 +76,7 @@ class _Session:
         self._document, self._ticks, self._polling = document, 0, False
         self.panels = [panel(view) for panel in page.panels_for(view.results)]
         self.update()
-        view.changed = self.update
+        view.changed = self._changed
         widgets = [widget for controls in view.controls.values() for widget in controls.widgets]
         self.has_side = bool(widgets)
         for widget in widgets:
@@ -87,10 +87,13 @@ class _Session:
             if widgets:
                 document.add_root(Column(children=widgets, name="side"))
 
+    def _changed(self) -> None:
+        with self._document.models.freeze():  # Bokeh would walk the whole page after many of the changes.
+            self.update()
+
     def update(self) -> None:
-        with self._document.models.freeze():
-            for panel in self.panels:
-                panel.update()
+        for panel in self.panels:
+            panel.update()
         if not self._polling and any(panel.pending for panel in self.panels):
             self._polling = True
             self._document.add_timeout_callback(self._poll, _POLL_MS)

@@ -31,7 +31,8 @@ class WindowPicker(Controls):
 
 class _Acquired(Panel):
     def build(self) -> Any:
-        self._picker, self._cases, self._window = (self.shared(x) for x in (Picker, CasePicker, WindowPicker))
+        self._picker, self._cases = self.shared(Picker), self.shared(CasePicker)
+        self._window = self.shared(WindowPicker)
         self._text, self._montage = theme.text(), Montage(self.title.lower(), 300)
         return Column(children=[self._text, self._montage.plot])
 

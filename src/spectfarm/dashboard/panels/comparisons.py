@@ -61,7 +61,7 @@ class Best(Panel):
         if self.view.interactive:
             self._download.js_on_change("tags", CustomJS(code=_SAVE))
             self._download.on_click(self._send)
-        else:
+        elif self.results.complete:
             self._download.js_on_event("button_click", CustomJS(code=_SAVE))
             self._send()
         return Column(children=[self._text, self._download])

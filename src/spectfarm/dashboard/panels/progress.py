@@ -23,7 +23,7 @@ class _Watching(Panel):
     def status(self) -> Status:
         lease = holder(self.results.store)
         # Without a run the records must be counted, which is rationed; a run's start or death must not wait for that.
-        return self.view.slowly("status", lease and lease["pid"], self.results.status, int(time.time()))
+        return self.view.slowly("status", lease["pid"] if lease else None, self.results.status, int(time.time()))
 
 
 class Stages(_Watching):

@@ -19,7 +19,7 @@ _THRESHOLDS, _BINS = 1000, 36
 DASHES = ("solid", "dashed", "dotted")
 
 
-def tested_ratings(results: Results, treatment: int) -> Array:
+def scored_ratings(results: Results, treatment: int) -> Array:
     """`[class, case, axis]`, with the internal noise that was added when the treatment was scored."""
     design = results.catalogue.design(treatment)
     ratings = results.scored("ratings", treatment)[: design.draws, : design.locations].astype(float)
@@ -40,7 +40,7 @@ def roc_curve(negative: Array, positive: Array) -> tuple[Array, Array]:
     """False- and true-positive fractions from (0, 0) to (1, 1); exact up to 1000 distinct ratings."""
     levels = np.unique(np.r_[negative, positive])[::-1]
     levels = np.r_[np.inf, levels[np.unique(np.linspace(0, len(levels) - 1, _THRESHOLDS).round().astype(int))]]
-    false, true = (1 - np.searchsorted(np.sort(part), levels) / len(part) for part in (negative, positive))
+    false, true = np.array([1 - np.searchsorted(np.sort(part), levels) / len(part) for part in (negative, positive)])
     return false, true
 
 
@@ -92,7 +92,7 @@ class Curves(Panel):
     def draw(self) -> None:
         self.require_complete()
         treatment = self._picker.treatment
-        ratings, classes = tested_ratings(self.results, treatment), self.results.catalogue.design(treatment).classes
+        ratings, classes = scored_ratings(self.results, treatment), self.results.catalogue.design(treatment).classes
         for (name, pair), (source, item) in zip(self._pairs.items(), self._curves, strict=True):
             negative, positive = ratings[[pair.negative, pair.positive]] @ pair.weights
             theme.fill(source, dict(zip("xy", roc_curve(negative, positive), strict=True)))

@@ -10,7 +10,7 @@ from bokeh.transform import linear_cmap
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Panel
-from spectfarm.dashboard.panels.roc import stored_figures, tested_ratings
+from spectfarm.dashboard.panels.roc import stored_figures, scored_ratings
 from spectfarm.dashboard.picker import Picker
 from spectfarm.geometry import Array
 from spectfarm.roc import roc_surface, sensitivities
@@ -106,7 +106,7 @@ class Decisions(Panel):
     def draw(self) -> None:
         self.require_complete()
         if self._treatment != self._picker.treatment:
-            self._ratings = tested_ratings(self.results, self._picker.treatment)
+            self._ratings = scored_ratings(self.results, self._picker.treatment)
             self._draw_cases(self._ratings)
             self._treatment = self._picker.treatment
         x, y = (spinner.value or 0 for spinner in self._vertex)

@@ -46,8 +46,8 @@ class Montage:
 
     def __init__(self, name: str, largest: int) -> None:
         self._largest = largest
-        ranges = {"x_range": Range1d(0, theme.WIDTH - 30), "y_range": Range1d(-largest, 0)}
-        options = {"width": theme.WIDTH, "height": largest, "tools": "", "min_border": 0}
+        ranges: dict[str, Any] = {"x_range": Range1d(0, theme.WIDTH - 30), "y_range": Range1d(-largest, 0)}
+        options: dict[str, Any] = {"width": theme.WIDTH, "height": largest, "tools": "", "min_border": 0}
         self.plot = theme.chart(name, x_axis_type=None, y_axis_type=None, **ranges, **options)
         self._images = ColumnDataSource({key: [] for key in ("image", "x", "y", "dw", "dh")}, name=f"{name} tiles")
         self._words = ColumnDataSource(

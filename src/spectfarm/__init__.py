@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spectfarm.farm.running import resume, run
+    from spectfarm.formats.observation import observe
+    from spectfarm.formats.reconstruction import reconstruct
+    from spectfarm.results.export import export
     from spectfarm.results.results import open
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "open", "resume", "run"]
+__all__ = ["__version__", "export", "observe", "open", "reconstruct", "resume", "run"]
 
-_HOMES = {"run": "farm.running", "resume": "farm.running", "open": "results.results"}
+_HOMES = {
+    "run": "farm.running",
+    "resume": "farm.running",
+    "open": "results.results",
+    "reconstruct": "formats.reconstruction",
+    "observe": "formats.observation",
+    "export": "results.export",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -95,6 +95,11 @@ class Torso:
         """The body's outermost transaxial outline over all heights, breasts included, `[point, (x, y)]`."""
         return self.chest.outline_cm()
 
+    @property
+    def heart_diameter_cm(self) -> float:
+        """The left ventricle's greatest outer diameter."""
+        return 2 * (self.lv_radius_cm + self.wall_cm)
+
     def defect_centroid_cm(self, defect: Defect) -> Point:
         """A defect's centre of volume, `(x, y, z)`. Raises `InputError` if it does not fit on the ventricle."""
         return self.ventricle.centroid_cm(defect)

@@ -111,22 +111,27 @@ class Ventricle:
 
     def sector(self, defect: Defect) -> Solid:
         """The part of the myocardium that a defect takes."""
-        low, high = self._span(defect)
-        centre, half = math.radians(defect.angle_deg), math.radians(defect.extent_deg) / 2
-        sin, cos = math.sin(centre), math.cos(centre)
+        self._span(defect)
 
         def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
-            lateral, anterior, height = local = self.local(x, y, z)
-            radius = np.sqrt(lateral**2 + anterior**2)
-            turn = np.abs(np.arctan2(lateral * cos - anterior * sin, lateral * sin + anterior * cos))
-            # The far edge counts too, reached either way round: a sector may be a sliver, or nearly a ring.
-            near, far, behind = (
-                share(radius * arc, cell_cm) for arc in (turn - half, turn + half, 2 * math.pi - turn - half)
-            )
-            along = share(height - high, cell_cm) - share(height - low, cell_cm)
-            return self._shell(local, cell_cm) * along * (near - far + behind)
+            local = self.local(x, y, z)
+            along, around = self.wedge(defect, local, cell_cm)
+            return self._shell(local, cell_cm) * along * around
 
         return Solid("myocardium", self.box, cover, _STEP_CM)
+
+    def wedge(self, defect: Defect, local: tuple[Array, Array, Array], cell_cm: float) -> tuple[Array, Array]:
+        """The share of each cell that lies between a defect's two planes, and the share within its angle."""
+        (low, high), (lateral, anterior, height) = self._span(defect), local
+        centre, half = math.radians(defect.angle_deg), math.radians(defect.extent_deg) / 2
+        sin, cos = math.sin(centre), math.cos(centre)
+        radius = np.sqrt(lateral**2 + anterior**2)
+        turn = np.abs(np.arctan2(lateral * cos - anterior * sin, lateral * sin + anterior * cos))
+        # The far edge counts too, reached either way round: a sector may be a sliver, or nearly a ring.
+        near, far, behind = (
+            share(radius * arc, cell_cm) for arc in (turn - half, turn + half, 2 * math.pi - turn - half)
+        )
+        return share(height - high, cell_cm) - share(height - low, cell_cm), near - far + behind
 
     def _spheroid(self, depth_cm: float) -> tuple[float, float, float]:
         """The equator's height, and the short and long semi-axes."""

@@ -10,11 +10,18 @@ from spectfarm.errors import InputError
 from spectfarm.roc import Estimate, difference, tied_with_best
 from spectfarm.roc.estimate import plain_estimate, share_estimate
 from spectfarm.roc.selection import cross_validated, peak
+from spectfarm.study.rmse import RMSE, positive_estimate
 
 if TYPE_CHECKING:
     from spectfarm.results.results import Results
 
 _TUNED = ("reconstruction.subsets", "reconstruction.iterations", "display.cutoff")
+_TUNED_PLUG_INS = ("reconstructor.parameters.", "filter.parameters.")
+
+
+def _sense(results: "Results", metric: int) -> int:
+    """1 if higher is better, and -1 if lower is."""
+    return -1 if results.catalogue.metrics[metric] == RMSE else 1
 
 
 def stored_estimate(results: "Results", treatment: int, metric: int) -> Estimate:
@@ -48,23 +55,31 @@ def _systems(
     """The tuned columns, and each combination of the others."""
     catalogue = results.catalogue
     if tune is None:
-        tuned = [column for column in catalogue.columns if column.startswith(_TUNED) and column not in fixed]
+        tuned = [
+            column
+            for column in catalogue.columns
+            if column.startswith(_TUNED + _TUNED_PLUG_INS) and column not in fixed
+        ]
     else:
         tuned = [column for key in ([tune] if isinstance(tune, str) else tune) for column in catalogue.matching(key)]
     for column in tuned:
-        if column in fixed or (column in catalogue.conditions and not column.startswith("observer.channel")):
+        if column in fixed or (
+            column in catalogue.conditions and not column.startswith(("observer.channel", "channels."))
+        ):
             raise InputError(f"{column} sets what is being compared, so it cannot be tuned. Leave it out of --tune.")
     systems = []
     for members in _grouped(catalogue.treatments.iloc[chosen].drop(columns=tuned)):
         values, influence = results.estimates["value"][members, metric], results.influence[members, metric]
         groups = catalogue.design(members[0]).group_count
-        value, terms = cross_validated(values, influence[:, :groups], results.estimates["df"][members[0], metric] + 1)
-        df = results.estimates["df"][members[0], metric]
+        df, sense = results.estimates["df"][members[0], metric], _sense(results, metric)
+        value, terms = cross_validated(sense * values, sense * influence[:, :groups], df + 1)
         if catalogue.metrics[metric] == "d_a":
             estimate = plain_estimate(value, terms, df)
+        elif sense < 0:
+            estimate = positive_estimate(-value, -terms, df)
         else:
             estimate = share_estimate(float(np.clip(value, 0, 1)), terms, df, int(df + 1))
-        systems.append(_System(members[values.argmax()], estimate))
+        systems.append(_System(members[(sense * values).argmax()], estimate))
     return tuned, systems
 
 
@@ -86,7 +101,7 @@ def systems_table(
     rows = {}
     for rivals in _grouped(table[[column for column in catalogue.conditions if column not in tuned]]):
         estimates = [systems[index].estimate for index in rivals]
-        values = np.array([estimate.value for estimate in estimates])
+        values = _sense(results, place) * np.array([estimate.value for estimate in estimates])
         tied = tied_with_best(values, np.array([estimate.influence for estimate in estimates]), estimates[0].df)
         leader = estimates[values.argmax()]
         for index, e, is_tied in zip(rivals, estimates, tied, strict=True):
@@ -118,6 +133,7 @@ def optimum_table(
             )
         estimates = [systems[index].estimate for index in members]
         values, influence = np.array([e.value for e in estimates]), np.array([e.influence for e in estimates])
+        values = _sense(results, place) * values
         places = np.clip(
             np.exp(peak(np.log(tried), values, influence, estimates[0].df)).round(10), tried.min(), tried.max()
         )

@@ -12,6 +12,7 @@ from spectfarm.results.comparisons import require_paired
 from spectfarm.results.rescoring import Rescorer
 from spectfarm.roc.power import MOST_GROUPS, Components
 from spectfarm.study.design import FEWEST_GROUPS
+from spectfarm.study.rmse import RMSE
 
 if TYPE_CHECKING:
     from spectfarm.results.results import Results
@@ -37,6 +38,8 @@ def power_table(
     require_paired(results, first, second)
     catalogue, place = results.catalogue, results.catalogue.metric(metric)
     design, name, rescorer = catalogue.design(first), catalogue.metrics[place], Rescorer(results)
+    if name == RMSE:
+        raise InputError(f"Studies are sized by a figure of the task, and {RMSE} is none. Use {catalogue.metrics[0]}.")
     variance = np.sum((results.influence[first, place] - results.influence[second, place]) ** 2)
     if not variance:
         raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from spectfarm.geometry import Array
 from spectfarm.observers import Assessment, Reading, assess
 from spectfarm.study.design import Design
+from spectfarm.study.rmse import RMSE, rmse
 
 if TYPE_CHECKING:
     from spectfarm.results.results import Results
@@ -19,10 +20,14 @@ class Rescorer:
         self._features = lru_cache(128)(lambda path, design: design.gather(path, results.read))
 
     def assess(self, treatment: int, design: Design | None = None, subset: Array | None = None) -> Assessment:
-        """On the treatment's own cases, or on those of a smaller design."""
+        """On the treatment's own cases, or on those of a smaller design, whose `rmse` may not be ready."""
+        paths = [] if design else self._catalogue.manifest["treatments"][treatment].get("errors", [])
         design = design or self._catalogue.design(treatment)
         parts = [self._features(image["path"], design) for image in self._catalogue.lineage(treatment)]
-        return assess(np.concatenate(parts, -1), design.groups, Reading(**self._catalogue.reading(treatment)), subset)
+        result = assess(np.concatenate(parts, -1), design.groups, Reading(**self._catalogue.reading(treatment)), subset)
+        if errors := [self._features(path, design) for path in paths]:
+            result.estimates[RMSE] = rmse(np.concatenate(errors, -1), design.groups, subset)
+        return result
 
     def rows(self, treatment: int, assessment: Assessment, **labels: Any) -> list[dict[str, Any]]:
         """As in `Results.table`."""

@@ -8,34 +8,45 @@ from typing import Any
 
 from spectfarm.errors import InputError
 from spectfarm.study.presets import PRESETS, preset_text
-from spectfarm.study.settings import IMAGE_KEYS, IMAGES, KEYS, SECTIONS
+from spectfarm.study.settings import IMAGE_KEYS, IMAGES, KEYS, OPEN_KEYS, SECTIONS, listed_key
 from spectfarm.study.wording import blaming, shown, suggestion
 
 LARGEST_FILE_BYTES = 4_000_000
-_OWN_KEYS = ("name", "isotopes", "treatments")
+_OWN_KEYS = ("name", "isotopes", "treatments", "inputs")
 
 Values = dict[str, Any]
 
 
 @dataclass
 class Document:
-    """`values` and each of `treatments` map keys such as `reconstruction.subsets.rest` to TOML values."""
+    """`values` and each of `treatments` map keys such as `reconstruction.subsets.rest` to TOML values.
+
+    Files are named relative to `folder`. `digests` hold their content as it was planned, once that is known.
+    """
 
     source: str
     name: str
     values: Values = field(default_factory=dict)
     treatments: list[Values] = field(default_factory=list)
     isotopes: dict[str, Values] = field(default_factory=dict)
+    folder: Path = field(default_factory=Path, compare=False)
+    digests: dict[str, str] = field(default_factory=dict)
 
     def as_table(self) -> Values:
         """What `parse` reads back."""
-        return {"name": self.name, **self.values, "isotopes": self.isotopes, "treatments": self.treatments}
+        table = {"name": self.name, **self.values, "isotopes": self.isotopes, "treatments": self.treatments}
+        return table | ({"inputs": {"folder": str(self.folder), "digests": self.digests}} if self.digests else {})
 
 
 def split_image(key: str) -> tuple[str, str | None]:
     """`reconstruction.subsets.rest` is the key `reconstruction.subsets` for the image `rest`."""
     stem, _, last = key.rpartition(".")
     return (stem, last) if last in IMAGES else (key, None)
+
+
+def setting(key: str) -> str:
+    """The entry of `KEYS` that a key of either image falls under."""
+    return listed_key(split_image(key)[0])
 
 
 def overlaid(base: Values, changes: Values) -> Values:
@@ -48,13 +59,16 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Values:
     values: Values = {}
     for name, value in table.items():
         key = f"{prefix}{name}"
-        stem, image = split_image(key)
+        stem, image = setting(key), split_image(key)[1]
+        opens = key in SECTIONS or key in OPEN_KEYS
         by_image = isinstance(value, Mapping) and not image and any(str(part).lower() in IMAGES for part in value)
-        if isinstance(value, Mapping) and (key in SECTIONS or (by_image and key in KEYS)):
+        if isinstance(value, Mapping) and (opens or (by_image and stem in KEYS)):
             values |= _flatten(value, f"{key}.")
-        elif key in SECTIONS:
+        elif opens:
             raise InputError(f"{key} must be one table. Write [{key}] and put its keys below.")
-        elif stem not in KEYS:
+        elif stem not in KEYS or split_image(key)[0] in OPEN_KEYS:
+            if key.rpartition(".")[0] in OPEN_KEYS:
+                raise InputError(f"{key} cannot name an argument. Use letters, digits and _, but not stress or rest.")
             if key.rpartition(".")[0] in IMAGE_KEYS:
                 raise InputError(f"{key} is not a setting. An image is {' or '.join(IMAGES)}; give a law as a whole.")
             raise InputError(f"{key} is not a setting. {suggestion(key, [*KEYS, *SECTIONS, *_OWN_KEYS])}")
@@ -69,6 +83,8 @@ def _plain(value: Any) -> Any:
     """Python callers may use tuples, ranges and NumPy values where TOML has lists and numbers."""
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Path):
+        return str(value)
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value
@@ -83,18 +99,30 @@ def parse(table: Mapping[str, Any], source: str, name: str) -> Document:
             raise InputError("isotopes must hold one table for each isotope, such as [isotopes.i123].")
         if not isinstance(treatments, list) or not all(isinstance(item, Mapping) for item in treatments):
             raise InputError("treatments must be a list of tables. Start each with [[treatments]].")
+        inputs = table.get("inputs", {"folder": ".", "digests": {}})
+        if not isinstance(inputs, Mapping) or {*map(type, (inputs.get("folder"), inputs.get("digests")))} != {
+            str,
+            dict,
+        }:
+            raise InputError("inputs is the record that a store keeps of a study's files. Remove it.")
         values = _flatten({key: value for key, value in table.items() if key not in _OWN_KEYS})
         with blaming("[[treatments]] "):
             listed = [_flatten(item) for item in treatments]
-    return Document(source, name, overlaid({}, values), listed, _plain(isotopes))
+    return Document(
+        source, name, overlaid({}, values), listed, _plain(isotopes), Path(str(inputs["folder"])), inputs["digests"]
+    )
 
 
 def read(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Document:
-    """From a TOML file, a preset's name or a mapping. `changes` replace keys everywhere, listed treatments too."""
+    """From a TOML file, a preset's name or a mapping. `changes` replace keys everywhere, listed treatments too.
+
+    Files that the study names are taken as they are now, whatever an earlier plan recorded.
+    """
     if isinstance(study, Mapping):
         document = parse(study, "study", "study")
     else:
         document = parse(_load(str(study)), str(study), Path(study).stem)
+    folder = (Path() if isinstance(study, Mapping) else Path(study).parent).absolute() / document.folder
     for key, value in (changes or {}).items():
         if key == "name" or key.startswith("isotopes."):
             table: Values = document.as_table() | {"name": value if key == "name" else document.name}
@@ -107,6 +135,7 @@ def read(study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | Non
             flat = _flatten({key: value})
         document.values = overlaid(document.values, flat)
         document.treatments = [_without(treatment, flat) for treatment in document.treatments]
+    document.folder, document.digests = folder, {}
     return document
 
 

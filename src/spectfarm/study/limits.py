@@ -6,6 +6,7 @@ import numpy as np
 
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array, reach_cm
+from spectfarm.observers.sets import check_band
 from spectfarm.study.design import FEWEST_GROUPS, Design
 from spectfarm.study.population import Patients
 from spectfarm.study.settings import Settings
@@ -22,6 +23,15 @@ def check_patients(settings: Settings) -> None:
             f"defects.positions has {len(defects.positions)} values for {len(defects.angles_deg)} angles. "
             "Give one, or one for each angle; to sweep them, write a list of lists."
         )
+    if population.files:
+        own = [f"phantom.{name}" for name, value in settings.phantom if value is not None]
+        for key in own + ["population.sex"] * (population.sex is not None):
+            raise InputError(f"{key} describes the built-in torso, but population.files replaces that. Remove it.")
+        if (population.anatomies or 1) > len(population.files):
+            raise InputError(
+                f"population.anatomies = {population.anatomies}, but population.files lists {len(population.files)}. "
+                "Use no more than that, or leave it out to use them all."
+            )
     if population.anatomies is None:
         given = {f"phantom.{name}": value for name, value in settings.phantom}
         given |= {"defects.extent_deg": defects.extent_deg, "defects.length_cm": defects.length_cm}
@@ -35,9 +45,9 @@ def check_patients(settings: Settings) -> None:
 @lru_cache(16)
 def _extremes(patients: Patients, anatomies: int) -> tuple[Array, float]:
     """The population's reach in every direction, and its largest heart's outer diameter."""
-    torsos = [patients.member(index).torso for index in range(anatomies)]
-    reach = np.max([reach_cm(torso.outline_cm, COMPASS_DEG) for torso in torsos], 0)
-    return reach, max(2 * (torso.lv_radius_cm + torso.wall_cm) for torso in torsos)
+    torsos = (patients.member(index).torso for index in range(anatomies))
+    sizes = [(reach_cm(torso.outline_cm, COMPASS_DEG), torso.heart_diameter_cm) for torso in torsos]
+    return np.max([reach for reach, _ in sizes], 0), max(heart_cm for _, heart_cm in sizes)
 
 
 def check_fit(scan: Scan, anatomies: int, crop_cm: float) -> None:
@@ -86,14 +96,16 @@ def check_reconstruction(settings: Settings, letters: str, scatter: str) -> None
             "reconstruction.compensation has no A, but the scatter model needs an attenuation-corrected estimate. "
             'Add A, or use reconstruction.scatter = "tew".'
         )
-    if scatter != "none" and not settings.transport.scatter:
+    if settings.acquisition.files and scatter == "ideal":
+        raise InputError('acquisition.files do not keep scatter apart, as reconstruction.scatter = "ideal" needs.')
+    if scatter != "none" and not (settings.transport.scatter or settings.acquisition.files):
         raise InputError(
             "transport.scatter = false leaves no scatter to compensate. Set it to true, or remove the S of "
             "reconstruction.compensation and reconstruction.scatter."
         )
 
 
-def check_display(settings: Settings) -> None:
+def check_display(settings: Settings, own_channels: bool = False) -> None:
     slab, display, observer = settings.slab, settings.display, settings.observer
     if display.crop > slab.pixels or (slab.pixels - display.crop) % 2:
         raise InputError(
@@ -102,13 +114,9 @@ def check_display(settings: Settings) -> None:
         )
     if slab.slices % 2 == 0:
         raise InputError(f"slab.slices = {slab.slices} has no middle slice. Use an odd number.")
-    ratio, steps = (observer.dog_ratio, -1) if observer.channels == "dog" else (2, 0)
-    highest = observer.start_frequency * ratio ** (observer.channel_count + steps)
-    if observer.channels != "laguerre-gauss" and highest > 0.5 + 1e-9:
-        raise InputError(
-            f"observer.channel_count = {observer.channel_count} takes the channels to {highest:.3g} cycles per pixel, "
-            "beyond the limit of 0.5. Use fewer, or a lower observer.start_frequency."
-        )
+    if not own_channels:
+        band = observer.channel_count, observer.start_frequency, observer.dog_ratio
+        check_band(observer.channels, *band, "observer.channel_count", "observer.start_frequency")
 
 
 @lru_cache(256)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from spectfarm.errors import InputError
 from spectfarm.phantom import Defect, Torso
+from spectfarm.phantom.segmented import Segmented
+from spectfarm.study.bodies import Body
 from spectfarm.study.laws import BySex, Law, draw
 from spectfarm.study.stages.product import Keyed
 from spectfarm.study.wording import blaming
@@ -15,13 +17,16 @@ _ATTEMPTS = 200
 
 class Member(NamedTuple):
     female: bool
-    torso: Torso
+    torso: Torso | Segmented
     defects: tuple[Defect, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Patients(Keyed):
-    """Without a `seed` there is one fixed phantom. With both sexes, even members are male and odd ones female."""
+    """Without a `seed` there is one fixed phantom. With both sexes, even members are male and odd ones female.
+
+    With `bodies`, the members are those, and only their defects are drawn.
+    """
 
     seed: int | None
     sex: str | None
@@ -29,9 +34,33 @@ class Patients(Keyed):
     sites: tuple[tuple[float, float], ...]  # (angle, position) of each defect
     extent_deg: float | Law
     length_cm: float | Law
+    bodies: tuple[Body, ...] = ()
 
     def member(self, index: int) -> Member:
-        return _member(self, index)
+        if not self.bodies:
+            return _member(self, index)
+        body = self.bodies[index]
+        torso = body.read()
+        with blaming(f"{body.path}: "):
+            return _checked(Member(body.female, torso, self._defects(index, range(1))))
+
+    def measures(self, index: int) -> list[dict[str, float]]:
+        """For each location, what is known of a member and its defect without opening a file."""
+        if self.bodies:
+            own, defects = {"female": self.bodies[index].female}, self._defects(index, range(1))
+        else:
+            female, torso, defects = self.member(index)
+            own = {"female": female, **vars(torso)}
+        return [own | {f"defect_{name}": value for name, value in vars(defect).items()} for defect in defects]
+
+    def _defects(self, index: int, place: range) -> tuple[Defect, ...]:
+        def drawn(law: float | Law, *names: int | str) -> float:
+            return float(draw(law, place, self.seed, index, *names)[0])
+
+        return tuple(
+            Defect(angle, drawn(self.extent_deg, "extent", site), drawn(self.length_cm, "length", site), position)
+            for site, (angle, position) in enumerate(self.sites)
+        )
 
 
 @lru_cache(20_000)
@@ -56,13 +85,13 @@ def _attempt(patients: Patients, index: int, place: range) -> Member:
 
     with blaming("phantom."):
         torso = Torso(**{name: drawn(value, name) for name, value in patients.torso})
-    defects = tuple(
-        Defect(angle, drawn(patients.extent_deg, "extent", site), drawn(patients.length_cm, "length", site), position)
-        for site, (angle, position) in enumerate(patients.sites)
-    )
-    for defect in defects:
+    return _checked(Member(female, torso, patients._defects(index, place)))
+
+
+def _checked(member: Member) -> Member:
+    for defect in member.defects:
         try:
-            torso.defect_centroid_cm(defect)
+            member.torso.defect_centroid_cm(defect)
         except InputError as error:
             raise InputError(f"defects.{error}".replace("defects.position ", "defects.positions ")) from None
-    return Member(female, torso, defects)
+    return member

@@ -1,8 +1,9 @@
 """The study file's tables, as they stand for one image of one treatment. `docs/study-file.md` explains each key."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from spectfarm.study.laws import Law, Table, Varying, VaryingBySex, extremes
 
@@ -45,6 +46,14 @@ def _radius(value: Any) -> float | str:
     return float(value)
 
 
+def _function(value: str) -> str:
+    if value.strip().lower() == "none":
+        return "none"
+    if not re.fullmatch(r"(\w+\.)*\w+:\w+", name := re.sub(r"\.py:", ":", value.strip())):
+        raise ValueError("it must be 'module:function', such as 'denoise:smooth' for smooth in denoise.py, or 'none'")
+    return name
+
+
 Window = Annotated[tuple[float, ...], _LISTED, AfterValidator(_window)]
 Ratio = Annotated[Varying, _within(0, 100)]
 Activity = Annotated[float, Field(gt=0, le=1000)]
@@ -56,10 +65,32 @@ class General(Table):
     seed: int = Field(0, ge=0)
 
 
+class AnatomyFiles(Table):
+    """A table under `[[population.files]]`."""
+
+    sex: Annotated[Literal["male", "female"], _LOWER]
+    xcat: str | None = None
+    labels: Annotated[tuple[str, ...], _LISTED] = ()
+    organs: Annotated[tuple[str, ...], _LISTED] = ()
+    heart_azimuth_deg: float | None = Field(None, ge=-180, le=180)
+    heart_elevation_deg: float | None = Field(None, ge=-80, le=80)
+
+    @model_validator(mode="after")
+    def _is_one_anatomy(self) -> Self:
+        if bool(self.xcat) == bool(self.labels):
+            raise ValueError("each anatomy needs either xcat or labels")
+        if len(self.organs) not in (0, 1, len(self.labels)):
+            raise ValueError("organs needs one entry, or one for each of labels")
+        if (self.heart_azimuth_deg is None) != (self.heart_elevation_deg is None):
+            raise ValueError("give both heart_azimuth_deg and heart_elevation_deg, or neither to have them fitted")
+        return self
+
+
 class Population(Table):
     anatomies: int | None = Field(None, ge=1, le=10_000)
     sex: Annotated[Literal["both", "male", "female"], _LOWER] | None = None
     realizations: int = Field(200, ge=1)
+    files: Annotated[tuple[AnatomyFiles, ...], _LISTED, Field(min_length=1)] | None = None
 
 
 class Phantom(Table):
@@ -118,6 +149,7 @@ class Acquisition(Table):
     arc_deg: float = Field(180.0, ge=-360, le=360)
     radius_cm: Annotated[float | str, BeforeValidator(_radius)] = "contour"
     clearance_cm: float = Field(2.0, ge=0, le=30)
+    files: str | None = None
 
 
 class Camera(Table):
@@ -183,6 +215,19 @@ class Observer(Table):
     templates: Annotated[Literal["per-location", "pooled"], _LOWER] = "per-location"
     training: Annotated[Literal["leave-one-out", "hold-out"], _LOWER] = "leave-one-out"
     internal_noise: float = Field(0.0, ge=0, le=1e12)
+    rmse: bool = False
+
+
+class PlugIn(Table):
+    """`parameters` and `files` gather the keys below them, in order of name. A parameter's value is JSON text."""
+
+    function: Annotated[str, AfterValidator(_function)] | None = None
+    parameters: tuple[tuple[str, str], ...] = ()
+    files: tuple[tuple[str, str], ...] = ()
+
+
+class Filter(PlugIn):
+    on: Annotated[Literal["projections", "volumes", "slabs"], _LOWER] = "slabs"
 
 
 class Isotope(Table):
@@ -204,9 +249,12 @@ class Settings(NamedTuple):
     camera: Camera
     transport: Transport
     reconstruction: Reconstruction
+    reconstructor: PlugIn
+    filter: Filter
     slab: Slab
     display: Display
     observer: Observer
+    channels: PlugIn
 
 
 SECTIONS: dict[str, type[Table]] = Settings.__annotations__
@@ -217,9 +265,13 @@ KEYS = {
     for field in table.model_fields
 }
 #: One value of these is itself a list, so it takes a list of lists to sweep them.
-LIST_KEYS = {"defects.angles_deg", "defects.positions", "acquisition.window_kev", "observer.images"}
+LIST_KEYS = {"defects.angles_deg", "defects.positions", "acquisition.window_kev", "observer.images", "population.files"}
+#: Users name the keys below these, as in `filter.parameters.sigma`.
+OPEN_KEYS = {f"{role}.{field}" for role in ("reconstructor", "filter", "channels") for field in ("parameters", "files")}
+_BY_IMAGE = ("uptake", "reconstruction", "reconstructor", "filter", "display")
 #: These may differ between the stress and the rest image.
-IMAGE_KEYS = {key for key, (section, _) in KEYS.items() if section in ("uptake", "reconstruction", "display")} | {
+IMAGE_KEYS = {
+    *(key for key, (section, _) in KEYS.items() if section in _BY_IMAGE),
     "defects.contrast",
     *(f"acquisition.{field}" for field in ("isotope", "window_kev", "tc99m_mci", "tl201_mci", "slice_counts")),
 }
@@ -227,5 +279,11 @@ IMAGE_KEYS = {key for key, (section, _) in KEYS.items() if section in ("uptake",
 CONDITION_KEYS = {"transport.seed"} | {
     key
     for key, (section, _) in KEYS.items()
-    if section in ("general", "population", "phantom", "defects", "uptake", "transport", "observer")
+    if section in ("general", "population", "phantom", "defects", "uptake", "transport", "observer", "channels")
 }
+
+
+def listed_key(key: str) -> str:
+    """The entry of `KEYS` that a key falls under."""
+    above, _, name = key.rpartition(".")
+    return above if above in OPEN_KEYS and name.isidentifier() else key

@@ -1,14 +1,16 @@
 """A checked study: its treatments, and the jobs that compute them."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from spectfarm.errors import InputError
 from spectfarm.study import STAGES, sweep
-from spectfarm.study.document import Document, read, split_image
+from spectfarm.study.document import Document, read, setting
+from spectfarm.study.inputs import Inputs
 from spectfarm.study.settings import CONDITION_KEYS
+from spectfarm.study.stages.filtered import Filtered
 from spectfarm.study.stages.product import Product, Unit
 from spectfarm.study.stages.results import Cohort, Ranking
 from spectfarm.study.stages.scores import Scores, Treatment
@@ -29,15 +31,19 @@ class Job:
 
 
 class Study:
-    """`cells[treatment]` holds the values of `columns`; `jobs` come after the jobs that they read."""
+    """`cells[treatment]` holds the values of `columns`; `jobs` come after the jobs that they read.
+
+    Building one never runs a plug-in, and one from a store's description opens none of the files that it names.
+    """
 
     def __init__(self, document: Document) -> None:
-        self.document = document
+        self.document, self.inputs = document, Inputs(document.folder, document.digests)
         with blaming(f"{document.source}: "):
             self.columns = sweep.columns(document)
             self.cells, self.cohorts = self._expand()
+        self.document = replace(document, digests=self.inputs.digests)
         self.treatments = tuple(self.cells)
-        self.conditions = [column for column in self.columns if split_image(column)[0] in CONDITION_KEYS]
+        self.conditions = [column for column in self.columns if setting(column) in CONDITION_KEYS]
         places = [self.columns.index(column) for column in self.conditions]
         contests: dict[Hashable, int] = {}
         self.ranking = Ranking(
@@ -56,11 +62,13 @@ class Study:
         cells: dict[Treatment, list[Any]] = {}
         cohorts = {}
         for point in sweep.points(self.document):
-            made, cohorts[made] = treatment(point, isotopes)
+            made, cohorts[made] = treatment(point, isotopes, self.inputs)
             row = [point.value(column) for column in self.columns]
             cells[made] = [new if new == old else None for new, old in zip(row, cells.get(made, row), strict=True)]
         if len({made.design.classes for made in cells}) > 1:
             raise InputError("observer.classes cannot be swept, since their figures differ. Write two studies.")
+        if len({bool(made.errors) for made in cells}) > 1:
+            raise InputError("observer.rmse adds a figure to every treatment, so it cannot be swept. Give one value.")
         for column, values in zip(self.columns, zip(*cells.values(), strict=True), strict=True):
             if all(value is None for value in values):
                 raise InputError(f"{column} is swept, but nothing in this study depends on it. Give it one value.")
@@ -77,13 +85,13 @@ class Study:
                     sizes[product] = (max(anatomies, old[0]), max(batches, old[1]))
 
         for made in self.treatments:
-            want(made.features, made.design.anatomies, made.design.batches)
+            want((*made.features, *made.errors), made.design.anatomies, made.design.batches)
         want([self.ranking.scores, self.ranking, *self.cohorts.values()], 1, 1)
         jobs: dict[Hashable, Job] = {}
         for product, size in sizes.items():
             grid = product.grid(*size)
             jobs.setdefault((product.family, grid), Job(grid)).products.append(product)
-        return sorted(jobs.values(), key=lambda job: STAGES.index(job.stage))
+        return sorted(jobs.values(), key=lambda job: (STAGES.index(job.stage), isinstance(job.products[0], Filtered)))
 
     def manifest(self) -> dict[str, Any]:
         """All that is needed to read the results, so that reading never depends on how keys are made."""
@@ -101,6 +109,7 @@ class Study:
                 "cohort": number("cohorts", self.cohorts[made].path),
                 "features": [number("features", features) for features in made.features],
             }
+            | ({"errors": [errors.path for errors in made.errors]} if made.errors else {})
             for (made, cells), contest in zip(self.cells.items(), self.ranking.contests, strict=True)
         ]
         listed: dict[str, list[Any]] = {name: list(table) for name, table in tables.items()}

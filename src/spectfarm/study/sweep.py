@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from spectfarm.errors import InputError
 from spectfarm.study import defaults
-from spectfarm.study.document import Document, Values, overlaid, split_image
+from spectfarm.study.document import Document, Values, overlaid, setting, split_image
 from spectfarm.study.laws import Table
-from spectfarm.study.settings import IMAGES, KEYS, LIST_KEYS, SECTIONS, Settings
+from spectfarm.study.settings import IMAGES, KEYS, LIST_KEYS, OPEN_KEYS, SECTIONS, AnatomyFiles, Settings
 from spectfarm.study.wording import shown, suggestion
 
 MOST_TREATMENTS = 100_000
@@ -32,8 +32,12 @@ class Point:
     def value(self, column: str) -> Any:
         """A setting as a table cell: a number, a word, or JSON text."""
         key, image = split_image(column)
-        section, field = KEYS[key]
+        section, field = KEYS[setting(key)]
         value = getattr(getattr(getattr(self, image or "stress"), section), field)
+        if setting(key) in OPEN_KEYS:
+            text = dict(value).get(key.rpartition(".")[2])
+            value = json.loads(text) if text and field == "parameters" else text
+            return text if isinstance(value, list | dict) else value
         if isinstance(value, Table):
             return value.model_dump_json(exclude_none=True)
         return json.dumps(value) if isinstance(value, tuple) else value
@@ -50,6 +54,7 @@ def validated(table: type[AnyTable], values: Values, prefix: str) -> AnyTable:
         raise InputError(f"{key} is missing. Add it.")
     if fault["type"] == "extra_forbidden":
         known = [*table.model_fields] if len(fault["loc"]) == 1 else ["mean", "sd", "low", "high", "male", "female"]
+        known = [*AnatomyFiles.model_fields] if key.startswith("population.files") else known
         raise InputError(f"{key} is not a setting. {suggestion(str(fault['loc'][-1]), known)}")
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     reason = reason.replace("Tuple should", "it must").replace(" after validation", "").replace("valid ", "")
@@ -61,7 +66,16 @@ def validated(table: type[AnyTable], values: Values, prefix: str) -> AnyTable:
 @lru_cache(4096)
 def _section(name: str, values: tuple[tuple[str, str], ...]) -> Table:
     prefix = "" if name == "general" else f"{name}."
-    return validated(SECTIONS[name], {field: json.loads(text) for field, text in values}, prefix)
+    table: Values = {}
+    for field, text in sorted(values):
+        group, _, own = field.partition(".")
+        value = json.loads(text)
+        if group == "files" and own and not isinstance(value, str):
+            raise InputError(f"{prefix}{field} = {shown(value)}, but it must be a file's name in quotes.")
+        if own and ("NaN" in text or "Infinity" in text) and not isinstance(value, str):
+            raise InputError(f"{prefix}{field} = {shown(value)}, but numbers must be finite.")
+        table[group] = (*table.get(group, ()), (own, value if group == "files" else text)) if own else value
+    return validated(SECTIONS[name], table, prefix)
 
 
 def _is_axis(key: str, value: Any) -> bool:
@@ -70,7 +84,19 @@ def _is_axis(key: str, value: Any) -> bool:
 
 
 def _with_population(values: Values) -> Values:
-    return defaults.POPULATION | values if "population.anatomies" in values else values
+    if isinstance(files := values.get("population.files"), list) and len(files) > 1:
+        values = {"population.anatomies": len(files)} | values
+    return _population_defaults(values) | values if "population.anatomies" in values else values
+
+
+def _population_defaults(values: Values) -> Values:
+    """Anatomies from files have their own sex and shape."""
+    given = ("phantom.", "population.sex") if "population.files" in values else ()
+    return {key: value for key, value in defaults.POPULATION.items() if not key.startswith(given)}
+
+
+def _order(key: str) -> tuple[int, str]:
+    return list(KEYS).index(setting(key)), split_image(key)[0]
 
 
 def _grids(document: Document) -> list[Values]:
@@ -82,9 +108,11 @@ def columns(document: Document) -> list[str]:
     grids = _grids(document)
     keys = [key for grid in grids for key, value in grid.items() if _is_axis(key, value)]
     keys += [key for entry in document.treatments for key in entry]
+    if "population.files" in keys:
+        raise InputError("population.files cannot differ between treatments. Write a study for each set of files.")
     by_image = {split_image(key)[0] for grid in grids for key in grid if split_image(key)[1]}
     named = [f"{key}.{image}" if key in by_image else key for key in keys for image in IMAGES]
-    return sorted(set(named), key=lambda key: (list(KEYS).index(split_image(key)[0]), split_image(key)[1] == "rest"))
+    return sorted(set(named), key=lambda key: (_order(key), split_image(key)[1] == "rest"))
 
 
 def points(document: Document) -> Iterator[Point]:
@@ -92,7 +120,7 @@ def points(document: Document) -> Iterator[Point]:
     grids = [
         {
             key: [json.dumps(item, default=str) for item in (value if _is_axis(key, value) else [value])]
-            for key, value in sorted(grid.items(), key=lambda item: list(KEYS).index(split_image(item[0])[0]))
+            for key, value in sorted(grid.items(), key=lambda item: _order(item[0]))
         }
         for grid in _grids(document)
     ]
@@ -112,7 +140,8 @@ def _layout(keys: list[str], image: str) -> dict[str, dict[str, int]]:
     for wanted in (None, image):
         for index, (key, meant) in enumerate(map(split_image, keys)):
             if meant == wanted:
-                layout[KEYS[key][0]][KEYS[key][1]] = index
+                section = KEYS[setting(key)][0]
+                layout[section][key.removeprefix(f"{section}.")] = index
     return layout
 
 
@@ -126,11 +155,13 @@ def _settings(layout: dict[str, dict[str, int]], chosen: tuple[str, ...]) -> Set
 def resolved(document: Document) -> Document:
     """The same study with its defaults written out, so that it keeps its meaning if they change."""
     own = {key: SECTIONS[section].model_fields[field].default for key, (section, field) in KEYS.items()}
-    own = {key: list(value) if isinstance(value, tuple) else value for key, value in own.items() if value is not None}
+    own = {
+        key: list(value) if isinstance(value, tuple) else value for key, value in own.items() if value not in (None, ())
+    }
     grids = _grids(document)
     populations = ["population.anatomies" in grid for grid in grids]
     if all(populations):
-        own |= defaults.POPULATION
+        own |= _population_defaults(document.values)
     elif any(populations):
         own = {key: value for key, value in own.items() if key not in defaults.POPULATION}
     return replace(document, values=own | document.values)

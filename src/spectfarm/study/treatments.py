@@ -8,23 +8,33 @@ from spectfarm import physics
 from spectfarm.display import Screen
 from spectfarm.errors import InputError
 from spectfarm.observers import Reading
+from spectfarm.observers.sets import set_parameters
 from spectfarm.study import defaults, limits
 from spectfarm.study import settings as tables
+from spectfarm.study.bodies import bodies
 from spectfarm.study.design import Design
+from spectfarm.study.inputs import Inputs
 from spectfarm.study.laws import stream
+from spectfarm.study.plugins import plug_in
 from spectfarm.study.population import Patients
 from spectfarm.study.settings import CLASSES, IMAGES, Settings
 from spectfarm.study.stages.anatomy import Anatomy
 from spectfarm.study.stages.counts import BQ_PER_MCI, CountLevel, Counts, Tracer
+from spectfarm.study.stages.errors import Errors
 from spectfarm.study.stages.features import Channels, Features
-from spectfarm.study.stages.images import Images, Model, SideWindows, Slab
+from spectfarm.study.stages.filtered import Filtered
+from spectfarm.study.stages.images import Images, SideWindows
 from spectfarm.study.stages.projections import Exposure, Primaries, Scan, Scatter, Window
 from spectfarm.study.stages.results import Cohort
 from spectfarm.study.stages.scores import Treatment
+from spectfarm.study.stages.setup import Model, Slab
+from spectfarm.study.stages.supplied import supplied
 from spectfarm.study.sweep import Point, validated
 from spectfarm.study.wording import blaming, shown, suggestion
 
 Isotopes = tuple[tuple[str, tables.Isotope], ...]
+
+_PROCESSING = ("reconstruction", "reconstructor", "filter", "display")
 
 
 def isotope_table(own: Mapping[str, dict]) -> Isotopes:
@@ -49,8 +59,9 @@ def isotope_table(own: Mapping[str, dict]) -> Isotopes:
     return tuple(table.items())
 
 
-def treatment(point: Point, isotopes: Isotopes) -> tuple[Treatment, Cohort]:
-    observer, population = point.stress.observer, point.stress.population
+def observed(point: Point, isotopes: Isotopes, inputs: Inputs) -> list[Features]:
+    """The features of each image that the observer reads."""
+    observer = point.stress.observer
     names = [name for name in IMAGES if name in (observer.images or IMAGES[: observer.classes - 1])]
     if len(names) < observer.classes - 1:
         raise InputError("observer.images names one image, but three classes need both. Remove that key.")
@@ -59,15 +70,27 @@ def treatment(point: Point, isotopes: Isotopes) -> tuple[Treatment, Cohort]:
         other = IMAGES[1 - IMAGES.index(name)]
         # The other image matters only as a source of crosstalk, so its processing must not defeat the cache.
         own = getattr(point, name)
-        crosstalk = getattr(point, other)._replace(reconstruction=own.reconstruction, display=own.display)
-        features.append(_features(name, own, other, crosstalk, isotopes))
+        crosstalk = getattr(point, other)._replace(**{section: getattr(own, section) for section in _PROCESSING})
+        features.append(_features(name, own, other, crosstalk, isotopes, inputs))
+    return features
+
+
+def treatment(point: Point, isotopes: Isotopes, inputs: Inputs) -> tuple[Treatment, Cohort]:
+    observer, population, features = point.stress.observer, point.stress.population, observed(point, isotopes, inputs)
     anatomy = features[0].images.anatomy
     design = Design(population.anatomies or 1, population.realizations, anatomy.locations, CLASSES[observer.classes])
     seed = stream(point.stress.general.seed, "internal noise") if observer.internal_noise else 0
     reading = Reading(observer.training == "hold-out", observer.templates == "pooled", observer.internal_noise, seed)
-    result = Treatment(tuple(features), design, reading)
+    errors = tuple(_errors(part, inputs) for part in features if observer.rmse)
+    result = Treatment(tuple(features), design, reading, errors)
     limits.check_cases(design, reading.hold_out, reading.pooled, result.feature_count)
     return result, _cohort(anatomy.patients, tuple(part.images.counts.emitters[0][0] for part in features), design)
+
+
+@lru_cache(16_384)
+def _errors(features: Features, inputs: Inputs) -> Errors:
+    """Equal features of another study may name files in another place, so each study has its own entries."""
+    return Errors.of(features)
 
 
 @lru_cache(1024)
@@ -80,27 +103,41 @@ def _window(edges: tuple[float, ...]) -> Window:
 
 
 @lru_cache(16_384)
-def _features(name: str, own: Settings, other_name: str, other: Settings, isotopes: Isotopes) -> Features:
-    limits.check_display(own)
+def _features(
+    name: str, own: Settings, other_name: str, other: Settings, isotopes: Isotopes, inputs: Inputs
+) -> Features:
+    channels = plug_in("channels", own.channels, inputs)
+    limits.check_display(own, channels is not None)
     display, observer = own.display, own.observer
     filtered = (display.cutoff, display.order, display.root) if display.filter != "none" else None
-    parameters: tuple[float, ...] = {
-        "square": (observer.start_frequency,),
-        "dog": (observer.start_frequency, observer.dog_ratio),
-        "laguerre-gauss": (observer.width_pixels,),
-        "gabor": (observer.start_frequency, observer.orientations),
-    }[observer.channels]
+    shape = observer.start_frequency, observer.dog_ratio, observer.width_pixels, observer.orientations
+    kind, parameters = ("plug-in", ()) if channels else (observer.channels, set_parameters(observer.channels, *shape))
     injected = {name: own, other_name: other} if own.acquisition.protocol == "simultaneous" else {name: own}
     return Features(
-        _images(own, injected, dict(isotopes)),
+        _filtered(_images(own, injected, dict(isotopes), inputs), own, inputs),
         Screen(filtered, display.crop, display.zoom, display.window),
-        Channels(observer.channels, observer.channel_count, parameters, observer.pixels == "zoomed"),
+        Channels(kind, observer.channel_count, parameters, observer.pixels == "zoomed"),
+        channels,
     )
 
 
-def _images(own: Settings, injected: dict[str, Settings], isotopes: dict[str, tables.Isotope]) -> Images:
+def _filtered(images: Images, own: Settings, inputs: Inputs) -> Images | Filtered:
+    """What a filter is given is stored, so that changing the filter repeats no reconstruction that precedes it."""
+    if (function := plug_in("filter", own.filter, inputs)) is None:
+        return images
+    if own.filter.on == "projections":
+        return replace(images, prefilter=function)
+    if own.filter.on == "volumes":
+        return Filtered(replace(images, keep_volumes=True), function, "volumes", images.slab, images.keep_volumes)
+    source = replace(images, slab=images.slab._replace(slices=own.slab.slices))
+    return Filtered(source, function, "slabs", images.slab, False)
+
+
+def _images(
+    own: Settings, injected: dict[str, Settings], isotopes: dict[str, tables.Isotope], inputs: Inputs
+) -> Images:
     """`injected` holds the settings of each image whose tracer is in the body, this one's first."""
-    scan, reconstruction = _scan(own), own.reconstruction
+    scan, reconstruction = _scan(own, inputs), own.reconstruction
     chosen = {image: _isotope(image, settings, isotopes) for image, settings in injected.items()}
     if len({name for name, _ in chosen.values()}) < len(chosen):
         raise InputError(
@@ -111,28 +148,42 @@ def _images(own: Settings, injected: dict[str, Settings], isotopes: dict[str, ta
     with blaming("acquisition."):
         physics.photopeak_kev(dict(tracers[0][1].lines_kev), (low, high))
 
+    def exposure(tracer: Tracer, window: Window, role: str) -> Exposure:
+        name, isotope = chosen[tracer.image]
+        if own.acquisition.files is None:
+            return _exposure(scan, isotope, window, own.transport)
+        anatomies, photopeak = own.population.anatomies or 1, role == "main" and tracer == tracers[0][0]
+        files = supplied(own.acquisition.files, inputs, scan, anatomies, name, isotope.lines_kev, window, photopeak)
+        return Exposure(files, None)
+
     def counts(window: Window, role: str) -> Counts:
-        emitters = tuple((tracer, _exposure(scan, isotope, window, own.transport)) for tracer, isotope in tracers)
+        emitters = tuple((tracer, exposure(tracer, window, role)) for tracer, _ in tracers)
         return Counts(emitters, own.acquisition.time_s, role)
 
-    iterative = reconstruction.method == "osem"
-    letters = reconstruction.compensation if iterative else ""
+    reconstructor = plug_in("reconstructor", own.reconstructor, inputs)
+    iterative = reconstruction.method == "osem" and not reconstructor
+    modelled = iterative or reconstructor
+    letters = reconstruction.compensation if modelled else ""
     scatter = reconstruction.scatter or ("model" if "S" in letters else "none")
-    scatter = "none" if scatter == "model" and not iterative else scatter
+    scatter = "none" if scatter == "model" and not modelled else scatter
     limits.check_reconstruction(own, letters, scatter)
     width = reconstruction.tew_width_kev
-    sides = counts((low - width, low), "lower"), counts((high, high + width), "upper"), reconstruction.tew_fwhm_cm
+    sides = None
+    if scatter == "tew":
+        lower, upper = counts((low - width, low), "lower"), counts((high, high + width), "upper")
+        sides = SideWindows(lower, upper, reconstruction.tew_fwhm_cm)
     return Images(
         counts=counts((low, high), "main"),
         classes=CLASSES[own.observer.classes],
         model=Model("A" in letters, "D" in letters, scatter == "model"),
-        side_windows=SideWindows(*sides) if scatter == "tew" else None,
+        side_windows=sides,
         ideal_scatter=scatter == "ideal",
         ideal_crosstalk=reconstruction.crosstalk == "ideal" and len(tracers) > 1,
         subsets=reconstruction.subsets if iterative else None,
         iterations=reconstruction.iterations if iterative else None,
         slab=Slab(own.slab.slices if own.display.filter == "3d" else 1, own.slab.pixels, own.slab.pixel_cm),
         keep_volumes=reconstruction.keep_volumes,
+        reconstructor=reconstructor,
     )
 
 
@@ -176,7 +227,7 @@ def _tracer(image: str, settings: Settings, scan: Scan, name: str, isotope: tabl
     return Tracer(image, settings.general.seed, dose, (*laws, ("contrast", settings.defects.contrast)))
 
 
-def _scan(settings: Settings) -> Scan:
+def _scan(settings: Settings, inputs: Inputs) -> Scan:
     acquisition, population, defects = settings.acquisition, settings.population, settings.defects
     limits.check_patients(settings)
     positions = defects.positions * (len(defects.angles_deg) // len(defects.positions))
@@ -187,6 +238,7 @@ def _scan(settings: Settings) -> Scan:
         sites=tuple(zip(defects.angles_deg, positions, strict=True)),
         extent_deg=defects.extent_deg,
         length_cm=defects.length_cm,
+        bodies=bodies(population.files, inputs) if population.files else (),
     )
     dimensions = settings.camera.model_dump(exclude_none=True)
     circular = not isinstance(acquisition.radius_cm, str)
@@ -200,5 +252,6 @@ def _scan(settings: Settings) -> Scan:
         float(acquisition.radius_cm) if circular else None,
         None if circular else acquisition.clearance_cm,
     )
-    limits.check_fit(scan, population.anatomies or 1, settings.display.crop * settings.slab.pixel_cm)
+    if not (inputs.pinned and population.files):  # A stored study passed this check, which opens the files.
+        limits.check_fit(scan, population.anatomies or 1, settings.display.crop * settings.slab.pixel_cm)
     return scan

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from spectfarm.geometry import Array, reach_cm
-from spectfarm.phantom import FULL, LENGTH_CM, ORGANS, densities, voxelise
+from spectfarm.phantom import FULL, LENGTH_CM, ORGANS, Torso, densities, voxelise
 from spectfarm.study.population import Patients
 from spectfarm.study.stages.product import Arrays, Cost, Layout, Product, Reader, Unit
 
@@ -63,19 +63,26 @@ class Anatomy(Product):
     def cost(self, family: Sequence[Self]) -> Cost:
         return Cost(0.4, 8 * len(self.sources) * math.prod(self.shape))
 
-    def fractions(self, index: int, shape: Sequence[int], oversampling: int = 1) -> Array:
-        """uint8 `[source, z, y, x]` on a centred grid of `shape` voxels, each divided `oversampling` times."""
+    def sampled(self, index: int, shape: Sequence[int], oversampling: int = 1) -> tuple[Array, Array]:
+        """On a centred grid of `shape` voxels, each divided `oversampling` times: the uint8 fractions
+        `[source, z, y, x]`, and the densities `[(water, bone), z, y, x]`.
+        """
         _, torso, defects = self.patients.member(index)
-        phantom = voxelise(torso, defects, self.voxel_cm / oversampling, [size * oversampling for size in shape])
-        return np.concatenate([phantom.organs, phantom.defects])
+        grid = self.voxel_cm / oversampling, [size * oversampling for size in shape]
+        if isinstance(torso, Torso):
+            phantom, matter = voxelise(torso, defects, *grid), None
+        else:
+            phantom, matter = torso.voxelise(defects, *grid), torso.densities(*grid)
+        matter = np.array(densities(as_shares(phantom.organs))) if matter is None else matter
+        return np.concatenate([phantom.organs, phantom.defects]), matter
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         _, torso, defects = self.patients.member(unit[0])
-        fractions = self.fractions(unit[0], self.shape)
+        fractions, matter = self.sampled(unit[0], self.shape)
         centroids = [torso.defect_centroid_cm(defect) for defect in defects]
         yield {
             "fractions": fractions,
-            "densities": np.array(densities(as_shares(fractions[: len(ORGANS)]))),
+            "densities": matter,
             "myocardium_cm3": fractions[ORGANS.index("myocardium")].sum() / FULL * self.voxel_cm**3,
             "frame": np.array(astuple(torso.frame)),
             "centroids": np.array(centroids),

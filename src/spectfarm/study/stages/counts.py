@@ -111,12 +111,16 @@ class Counts(Keyed):
         mean = np.tensordot(decays.astype(np.float32), _sources(exposure, cases.anatomy, rows, scatter_only, read), 1)
         return np.maximum(mean, 0, out=mean)
 
-    def measured(self, cases: Cases, rows: range, read: Reader) -> Array:
-        """Poisson counts, `[case, view, z, u]`. A bin's count does not depend on which rows or cases are asked for."""
+    def expected(self, cases: Cases, rows: range, read: Reader) -> Array:
+        """The mean counts of all isotopes, `[case, view, z, u]`."""
         mean = self.mean(0, cases, rows, read)
         for emitter in range(1, len(self.emitters)):
             mean += self.mean(emitter, cases, rows, read)
-        tracer = self.emitters[0][0]
+        return mean
+
+    def measured(self, cases: Cases, rows: range, read: Reader) -> Array:
+        """Poisson counts, `[case, view, z, u]`. A bin's count does not depend on which rows or cases are asked for."""
+        mean, tracer = self.expected(cases, rows, read), self.emitters[0][0]
         first = np.uint64(stream(tracer.seed, "noise", tracer.image, self.role, cases.anatomy))
         bins = np.arange(np.prod(self.scan.shape)).reshape(self.scan.shape)[:, rows.start : rows.stop]
         return poisson(mean, first + np.array(cases.numbers, np.uint64), bins)

@@ -10,17 +10,13 @@ import numpy as np
 from spectfarm import observers
 from spectfarm.display import Screen
 from spectfarm.geometry import Array
+from spectfarm.observers.sets import CHANNEL_SETS
 from spectfarm.study.design import BATCH
+from spectfarm.study.plugins import PlugIn
+from spectfarm.study.stages.filtered import Filtered
 from spectfarm.study.stages.images import Images
 from spectfarm.study.stages.keeping import keep
 from spectfarm.study.stages.product import Arrays, Cost, Layout, Product, Reader, Unit
-
-_CHANNEL_SETS: dict[str, Any] = {
-    "square": observers.square_octaves,
-    "dog": observers.difference_of_gaussians,
-    "laguerre-gauss": observers.laguerre_gauss,
-    "gabor": observers.gabor,
-}
 
 
 class Channels(NamedTuple):
@@ -37,11 +33,15 @@ class Channels(NamedTuple):
 
 
 @lru_cache(64)
-def channel_images(channels: Channels, crop: int, zoom: int, centre: tuple[float, float]) -> Array:
+def channel_images(
+    channels: Channels, crop: int, zoom: int, centre: tuple[float, float], plug_in: PlugIn | None = None
+) -> Array:
     """`[channel, row, column]` on the screen, centred `(right, down)` slab pixels from its middle."""
     x, y = observers.offsets(crop * zoom, centre, 1 / zoom)
     scale = zoom if channels.zoomed else 1
-    return _CHANNEL_SETS[channels.kind](x * scale, y * scale, channels.bands, *channels.parameters).astype(np.float32)
+    if plug_in:
+        return plug_in.apply([x * scale, y * scale, channels.bands], (channels.bands, *x.shape), "channel, row, column")
+    return CHANNEL_SETS[channels.kind](x * scale, y * scale, channels.bands, *channels.parameters).astype(np.float32)
 
 
 @keep(8)
@@ -57,9 +57,10 @@ def landmarks(anatomy_path: str, pixel_cm: float, index: int, read: Reader) -> l
 class Features(Product):
     stage = "features"
 
-    images: Images
+    images: Images | Filtered
     screen: Screen
     channels: Channels
+    plug_in: PlugIn | None = None
 
     @property
     def family(self) -> Hashable:
@@ -102,7 +103,7 @@ class Features(Product):
             slabs, screen = load(member.images.path), member.screen
             features = np.zeros((BATCH, member.channels.size), np.float32)
             for site, (centre, radius) in enumerate(sites):
-                channels = channel_images(member.channels, screen.crop, screen.zoom, centre)
+                channels = channel_images(member.channels, screen.crop, screen.zoom, centre, member.plug_in)
                 features[location == site] = np.tensordot(
                     screen.show(slabs[location == site], radius), channels, ((1, 2), (1, 2))
                 )

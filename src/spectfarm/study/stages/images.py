@@ -7,36 +7,18 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
-from spectfarm import physics
-from spectfarm.display import short_axis_matrix, short_axis_points
-from spectfarm.geometry import FWHM_PER_SIGMA, Array, Frame, recentre
-from spectfarm.recon import Projector, ScatterModel, fbp, osem
+from spectfarm.geometry import FWHM_PER_SIGMA, Array
+from spectfarm.recon import fbp, osem
 from spectfarm.simd import LANES
 from spectfarm.study.design import BATCH
+from spectfarm.study.plugins import PlugIn
 from spectfarm.study.stages.anatomy import Anatomy
 from spectfarm.study.stages.counts import Cases, Counts
-from spectfarm.study.stages.keeping import keep
 from spectfarm.study.stages.product import Arrays, Cost, Layout, Product, Reader, Unit
-from spectfarm.study.stages.projections import BODY_CM2, Primaries
-
-# With blur, slices are reconstructed this many blur widths (FWHM at the axis) beyond the slab.
-_MARGIN_WIDTHS = 2.5
-
-
-class Slab(NamedTuple):
-    slices: int
-    pixels: int
-    pixel_cm: float
-
-
-class Model(NamedTuple):
-    """What the reconstruction knows of the physics."""
-
-    attenuation: bool
-    blur: bool
-    scatter: bool
+from spectfarm.study.stages.projections import BODY_CM2, Scan
+from spectfarm.study.stages.setup import Model, Setup, Slab, set_up
 
 
 class SideWindows(NamedTuple):
@@ -49,7 +31,10 @@ class SideWindows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Images(Product):
-    """`subsets` and `iterations` are None for filtered back-projection."""
+    """`subsets` and `iterations` are None for filtered back-projection, and for a user's `reconstructor`.
+
+    `prefilter` is a user's filter of the projections. `noise_free` reconstructs the mean counts.
+    """
 
     stage = "images"
 
@@ -63,6 +48,13 @@ class Images(Product):
     iterations: int | None
     slab: Slab
     keep_volumes: bool
+    prefilter: PlugIn | None = None
+    reconstructor: PlugIn | None = None
+    noise_free: bool = False
+
+    @property
+    def all_rows(self) -> bool:
+        return bool(self.keep_volumes or self.prefilter or self.reconstructor)
 
     @property
     def anatomy(self) -> Anatomy:
@@ -82,20 +74,14 @@ class Images(Product):
         return {"pixel_cm": self.slab.pixel_cm, "classes": self.classes, "locations": self.anatomy.locations}
 
     def layouts(self) -> dict[str, Layout]:
-        shapes = {"slabs": (("slice", "row", "column"), (self.slab.slices, self.slab.pixels, self.slab.pixels), 0.85)}
-        if self.keep_volumes:
-            shapes["volumes"] = (("z", "y", "x"), (self.counts.scan.rows, *self.anatomy.shape[1:]), 0.3)
-        return {
-            name: Layout(("anatomy", "case", *dims), (1, BATCH, *shape), "counts per voxel and view", packing=packing)
-            for name, (dims, shape, packing) in shapes.items()
-        }
+        return image_layouts(self.counts.scan, self.slab, self.keep_volumes)
 
     def cost(self, family: Sequence[Self]) -> Cost:
         scan, voxel_cm = self.counts.scan, self.anatomy.voxel_cm
         rows = (
             self.slab.pixels + self.slab.slices / 2
         ) * self.slab.pixel_cm / voxel_cm + 7 * self.model.blur / voxel_cm
-        rows = scan.rows if self.model.scatter or self.keep_volumes else min(rows, scan.rows)
+        rows = scan.rows if self.model.scatter or self.all_rows else min(rows, scan.rows)
         bins, pairs = rows * scan.views * self.anatomy.bins, rows * scan.views * BODY_CM2 / voxel_cm**2
         per_pair = (3.3e-10 if self.model.blur else 1.1e-10) + 1e-10 * self.model.scatter
         iterations = max(member.iterations or 1 for member in family)
@@ -109,7 +95,7 @@ class Images(Product):
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         index, first = unit[0], unit[1] * BATCH
         primaries = self.counts.emitters[0][1].primaries
-        setup = set_up(primaries, self.model, self.slab, self.keep_volumes, index, read)
+        setup = set_up(primaries, self.model, self.slab, self.all_rows, index, read)
         results = [
             {name: np.empty(layout.chunk[1:], np.float32) for name, layout in self.layouts().items()} for _ in family
         ]
@@ -124,21 +110,29 @@ class Images(Product):
         return results
 
     def reconstruct(
-        self, family: Sequence[Self], cases: Cases, setup: "Setup", read: Reader
+        self, family: Sequence[Self], cases: Cases, setup: Setup, read: Reader
     ) -> list[tuple[Array, Array | None]]:
         """For each member of the family: the slabs' pixels `[case, sample]`, and the volumes if they were needed."""
-        counts, known = self.counts.measured(cases, setup.rows, read), self._known_counts(cases, setup.rows, read)
-        if self.subsets is None:
-            volumes = fbp(counts if known is None else counts - known, setup.projector)[None]
+        counts, known = self._drawn(self.counts, cases, setup.rows, read), self._known_counts(cases, setup.rows, read)
+        acquired, projector = setup.acquired, setup.acquired.projector
+        if self.prefilter:
+            counts = self.prefilter.apply([counts], counts.shape, "case, view, z, u", pixel_cm=acquired.voxel_cm)
+            counts = np.maximum(counts, 0)  # as OS-EM needs
+        if self.reconstructor:
+            told, shape = acquired._replace(mu=acquired.mu.copy(), additive=known), projector.volume_shape
+            volumes = self.reconstructor.apply([counts, told], (len(counts), *shape), "case, z, y, x")[None]
+        elif self.subsets is None:
+            volumes = fbp(counts if known is None else counts - known, projector)[None]
         else:
             iterations = [member.iterations or 0 for member in family]
-            solve = partial(
-                osem, counts, setup.projector, self.subsets, iterations, additive=known, scatter=setup.scatter
-            )
+            solve = partial(osem, counts, projector, self.subsets, iterations, additive=known, scatter=acquired.scatter)
             if not self.keep_volumes:
                 return [(samples, None) for samples in solve(readout=setup.readout)]
             volumes = solve()
         return [(np.array([setup.readout @ volume.ravel() for volume in stack]), stack) for stack in volumes]
+
+    def _drawn(self, window: Counts, cases: Cases, rows: range, read: Reader) -> Array:
+        return window.expected(cases, rows, read) if self.noise_free else window.measured(cases, rows, read)
 
     def _known_counts(self, cases: Cases, rows: range, read: Reader) -> Array | None:
         parts = []
@@ -153,10 +147,20 @@ class Images(Product):
     def _window_scatter(self, sides: SideWindows, cases: Cases, read: Reader) -> Array:
         """`(lower / its width + upper / its width) * main width / 2`, smoothed by a Gaussian."""
         rows = range(self.counts.scan.rows)
-        lower, upper = (side.measured(cases, rows, read) / _width_kev(side) for side in (sides.lower, sides.upper))
+        lower, upper = (self._drawn(side, cases, rows, read) / _width_kev(side) for side in sides[:2])
         sigma = sides.fwhm_cm / FWHM_PER_SIGMA / self.anatomy.voxel_cm
         down, across = (_smoother(size, sigma) for size in lower.shape[-2:])
         return down @ ((lower + upper) * (_width_kev(self.counts) / 2)) @ across.T
+
+
+def image_layouts(scan: Scan, slab: Slab, keep_volumes: bool) -> dict[str, Layout]:
+    shapes = {"slabs": (("slice", "row", "column"), (slab.slices, slab.pixels, slab.pixels), 0.85)}
+    if keep_volumes:
+        shapes["volumes"] = (("z", "y", "x"), (scan.rows, *scan.anatomy.shape[1:]), 0.3)
+    return {
+        name: Layout(("anatomy", "case", *dims), (1, BATCH, *shape), "counts per voxel and view", packing=packing)
+        for name, (dims, shape, packing) in shapes.items()
+    }
 
 
 def _width_kev(counts: Counts) -> float:
@@ -166,50 +170,3 @@ def _width_kev(counts: Counts) -> float:
 
 def _smoother(size: int, sigma: float) -> Array:
     return ndimage.gaussian_filter(np.eye(size, dtype=np.float32), (sigma, 0), mode="reflect")
-
-
-class Setup(NamedTuple):
-    """What all cases of one anatomy share. Locations at the same height on the long axis share a slab."""
-
-    rows: range
-    projector: Projector
-    scatter: ScatterModel | None
-    readout: sparse.csr_array
-    slab_of_location: Array
-
-
-def slab_frames(anatomy: Anatomy, index: int, read: Reader) -> list[Frame]:
-    """For each location, the ventricle's axes moved along the long axis to the defect's centroid."""
-    origin, lateral, anterior, apex = read(anatomy.path, "frame", (index,))[0]
-    heights = ((read(anatomy.path, "centroids", (index,))[0] - origin) @ apex).round(6)
-    return [Frame(*map(tuple, (origin + height * apex, lateral, anterior, apex))) for height in heights]
-
-
-@keep(2)
-def set_up(primaries: Primaries, model: Model, slab: Slab, all_rows: bool, index: int, read: Reader) -> Setup:
-    """Only the rows that reach the slabs are reconstructed, unless `all_rows` or a scatter model needs the rest."""
-    scan, lines_kev = primaries.scan, dict(primaries.lines_kev)
-    voxel_cm, bins = scan.anatomy.voxel_cm, scan.anatomy.bins
-    geometry: dict[str, Any] = scan.geometry(index, read) | {"voxel_cm": voxel_cm}
-    energy_kev = physics.photopeak_kev(lines_kev, primaries.window_kev)
-    fwhm_cm = partial(scan.camera.fwhm_cm, energy_kev) if model.blur else None
-    water, bone = recentre(read(scan.anatomy.path, "densities", (index,))[0], (scan.rows, bins, bins))
-
-    frames = slab_frames(scan.anatomy, index, read)
-    distinct = list(dict.fromkeys(frames))
-    points = np.array([short_axis_points(frame, *slab) for frame in distinct])
-    readout = short_axis_matrix(points, water.shape, voxel_cm)
-    rows = range(scan.rows)
-    if not (all_rows or model.scatter):
-        margin = math.ceil(_MARGIN_WIDTHS * fwhm_cm(np.max(geometry["radius_cm"])) / voxel_cm) if fwhm_cm else 0
-        low, high = (int(column) // bins**2 for column in (readout.indices.min(), readout.indices.max()))
-        rows = rows[max(low - margin, 0) : high + 1 + margin]
-
-    mu = physics.attenuation(water, bone, energy_kev)[rows.start : rows.stop] * model.attenuation
-    projector = Projector(mu, fwhm_cm=fwhm_cm, support=water.any(0), **geometry)
-    scatter = None
-    if model.scatter:
-        spectrum: dict[str, Any] = {"lines_kev": lines_kev, "window_kev": primaries.window_kev, "camera": scan.camera}
-        scatter = physics.EffectiveSource(water, bone, **geometry, **spectrum)
-    readout = readout[:, rows.start * bins**2 : rows.stop * bins**2]
-    return Setup(rows, projector, scatter, readout, np.array([distinct.index(frame) for frame in frames]))

@@ -5,7 +5,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -46,14 +46,20 @@ class Reader(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Keyed:
-    """Settings whose identity is a hash of all their fields, and of the version of the code that uses them."""
+    """Settings whose identity is a hash of their fields, and of the version of the code that uses them.
+
+    A field counts only while it differs from its default, so adding one keeps the keys of existing stores. One with
+    `compare=False`, such as a path, never counts.
+    """
 
     #: Raise this with any change to the numbers that the class produces.
     version: ClassVar[int] = 1
 
     @cached_property
     def key(self) -> str:
-        content = [type(self).__name__, self.version, {field.name: getattr(self, field.name) for field in fields(self)}]
+        values = [(field, getattr(self, field.name)) for field in fields(self) if field.compare]
+        counted = {field.name: value for field, value in values if field.default is MISSING or value != field.default}
+        content = [type(self).__name__, self.version, counted]
         return hashlib.sha256(json.dumps(content, default=_described).encode()).hexdigest()[:24]
 
     def __hash__(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from spectfarm import physics
 from spectfarm.geometry import Array, Detector, arc_angles_deg, recentre
-from spectfarm.phantom import ORGANS, densities
+from spectfarm.phantom import ORGANS
 from spectfarm.study.laws import stream
 from spectfarm.study.stages.anatomy import COMPASS_DEG, Anatomy, as_shares, body_shape
 from spectfarm.study.stages.product import Arrays, Cost, Keyed, Layout, Product, Reader, Unit
@@ -115,8 +115,8 @@ class Primaries(_Projections):
         anatomy = self.scan.anatomy
         shape = body_shape(read(anatomy.path, "densities", unit)[0, 0])
         voxel_cm = anatomy.voxel_cm / self.oversampling
-        decays = as_shares(anatomy.fractions(unit[0], shape, self.oversampling))
-        water, bone = densities(decays[: len(ORGANS)])
+        decays, (water, bone) = anatomy.sampled(unit[0], shape, self.oversampling)
+        decays = as_shares(decays)
         decays *= voxel_cm**3
         counts = physics.primaries(decays, water, bone, voxel_cm=voxel_cm, **self._keywords(family, unit[0], read))
         return [{"counts": window} for window in counts.swapaxes(0, 1)]

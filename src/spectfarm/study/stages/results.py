@@ -1,12 +1,11 @@
 """The results stage: the table of all treatments with the best of each contest, and the properties of the cases."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from spectfarm.phantom import Defect, Torso
 from spectfarm.roc import tied_with_best
 from spectfarm.study.design import Design
 from spectfarm.study.population import Patients
@@ -69,9 +68,7 @@ class Cohort(Product):
     @property
     def properties(self) -> list[str]:
         return [
-            "female",
-            *(field.name for field in fields(Torso)),
-            *(f"defect_{field.name}" for field in fields(Defect)),
+            *self.patients.measures(0)[0],
             *(f"{tracer.image}_{name}" for tracer in self.tracers for name, _ in tracer.laws),
         ]
 
@@ -93,8 +90,7 @@ class Cohort(Product):
         anatomies, realizations, locations, _ = self.design
         values = np.empty((anatomies, realizations, locations, len(self.properties)))
         for index, table in enumerate(values):
-            female, torso, defects = self.patients.member(index)
-            fixed = np.array([[female, *asdict(torso).values(), *asdict(defect).values()] for defect in defects])
+            fixed = np.array([list(site.values()) for site in self.patients.measures(index)])
             sites = range(realizations * locations)
             drawn = np.array([column for tracer in self.tracers for column in tracer.draws(index, sites).values()])
             table[..., : fixed.shape[1]] = fixed

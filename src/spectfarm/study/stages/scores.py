@@ -11,6 +11,8 @@ from spectfarm.geometry import Array
 from spectfarm.observers import Reading, assess, check
 from spectfarm.observers.assessment import METRICS
 from spectfarm.study.design import Design
+from spectfarm.study.rmse import RMSE, rmse
+from spectfarm.study.stages.errors import Errors
 from spectfarm.study.stages.features import Features
 from spectfarm.study.stages.keeping import keep
 from spectfarm.study.stages.product import Arrays, Cost, Keyed, Layout, Product, Reader, Unit
@@ -27,6 +29,7 @@ class Treatment(Keyed):
     features: tuple[Features, ...]
     design: Design
     reading: Reading
+    errors: tuple[Errors, ...] = ()
 
     @property
     def feature_count(self) -> int:
@@ -52,7 +55,8 @@ class Scores(Product):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return METRICS[len(self.treatments[0].design.classes)]
+        first = self.treatments[0]
+        return METRICS[len(first.design.classes)] + ((RMSE,) if first.errors else ())
 
     @cached_property
     def _layouts(self) -> dict[str, Layout]:
@@ -117,7 +121,9 @@ class Scores(Product):
             design = treatment.design
             features = np.concatenate([_features(image.path, design, read) for image in treatment.features], -1)
             result = assess(features, design.groups, treatment.reading)
-            estimates = [result.estimates[metric] for metric in self.metrics]
+            estimates = [result.estimates[metric] for metric in METRICS[len(design.classes)]]
+            if errors := [_features(image.path, design, read) for image in treatment.errors]:
+                estimates.append(rmse(np.concatenate(errors, -1), design.groups))
             values = vars(check(features, treatment.reading.pooled)) | {
                 "estimates": np.array([[getattr(estimate, name) for name in STATISTICS] for estimate in estimates]),
                 "influence": np.array([estimate.influence for estimate in estimates]),

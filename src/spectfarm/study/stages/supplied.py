@@ -1,0 +1,106 @@
+"""Noise-free projections that another simulator made of a study's sources."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from spectfarm.errors import InputError
+from spectfarm.formats.disk import reading
+from spectfarm.formats.files import read_projections
+from spectfarm.geometry import Array
+from spectfarm.phantom import FULL
+from spectfarm.study.inputs import InputFile, Inputs
+from spectfarm.study.stages.product import Arrays, Cost, Reader, Unit
+from spectfarm.study.stages.projections import Lines, Primaries, Scan, Window
+from spectfarm.study.wording import blaming
+
+_CPS_PER_MBQ = (0.3, 10_000)
+_RADIUS_TOLERANCE_CM = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Supplied(Primaries):
+    """`files[anatomy][source]` hold counts per second and MBq of that source, scatter included."""
+
+    files: tuple[tuple[InputFile, ...], ...]
+    photopeak: bool
+
+    @property
+    def family(self) -> Hashable:
+        return self
+
+    def cost(self, family: Sequence[Self]) -> Cost:
+        return Cost(0.3, 2e8 + 4 * self.layouts()["counts"].bytes)
+
+    def rates(self, index: int, radius_cm: Array | float | None) -> Array:
+        """Counts per decay, `[source, view, z, u]`."""
+        rates = np.array([_matched(file, self.scan, radius_cm) for file in self.files[index]])
+        total, (low, high) = rates[0].sum() / self.scan.views, _CPS_PER_MBQ
+        if total > high or (self.photopeak and total < low):
+            raise InputError(
+                f"{self.files[index][0].path}: a view holds {total:.3g} counts, where a camera records {low:g} to "
+                f"{high:g} counts per second and MBq of myocardium. Scale every file to 1 MBq for 1 s a view."
+            )
+        return rates * np.float32(1e-6)
+
+    def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
+        anatomy = self.scan.anatomy
+        volumes_cm3 = read(anatomy.path, "fractions", unit)[0].sum((1, 2, 3)) / FULL * anatomy.voxel_cm**3
+        rates = self.rates(unit[0], self.scan.geometry(unit[0], read)["radius_cm"])
+        yield {"counts": rates * volumes_cm3[:, None, None, None]}
+
+
+def _matched(file: InputFile, scan: Scan, radius_cm: Array | float | None) -> Array:
+    """The file's counts, with its views in the scan's order."""
+    file.check()
+    found = read_projections(file.path)
+    apart = abs((scan.angles_deg[:, None] - found.angles_deg + 180) % 360 - 180)
+    with reading(file.path):
+        if found.counts.shape != scan.shape or not np.allclose(
+            (found.bin_cm, found.row_cm), scan.anatomy.voxel_cm, 1e-3
+        ):
+            raise InputError(
+                f"it has (views, rows, bins) = {found.counts.shape} of {found.bin_cm:g} cm, but [acquisition] has "
+                f"{scan.shape} of {scan.anatomy.voxel_cm:g} cm. Make them agree."
+            )
+        if apart.min(1).max() > 0.1:
+            raise InputError(
+                f"its views run from {found.angles_deg[0]:g} to {found.angles_deg[-1]:g} degrees, but the study's "
+                f"from {scan.angles_deg[0]:g} to {scan.angles_deg[-1]:g}. Change acquisition.start_deg or arc_deg."
+            )
+        views = apart.argmin(1)
+        gap = 0 if radius_cm is None or found.radius_cm is None else abs(found.radius_cm[views] - radius_cm).max()
+        if gap > _RADIUS_TOLERANCE_CM:
+            raise InputError(f"its orbit is up to {gap:.1f} cm from the study's. Change acquisition.radius_cm.")
+    counts = np.asarray(found.counts[views], np.float32)
+    file.check()
+    return counts
+
+
+@lru_cache(64)
+def supplied(
+    pattern: str, inputs: Inputs, scan: Scan, anatomies: int, isotope: str, lines_kev: Lines, window: Window, own: bool
+) -> Supplied:
+    """The files that `acquisition.files` names for one isotope in one window; `own` if that is its photopeak."""
+
+    def file(anatomy: int, source: str) -> InputFile:
+        name = pattern
+        fields = {"anatomy": anatomy, "source": source, "isotope": isotope, "window": f"{window[0]:g}-{window[1]:g}"}
+        for field, value in fields.items():
+            name = name.replace(f"{{{field}}}", str(value))
+        if not inputs.is_first_use(name, (scan, *fields.values())):
+            raise InputError(
+                f"{name} would stand for two different sets of projections. Put {{anatomy}}, {{source}}, {{isotope}} "
+                "and {window} in the name as needed, and give each camera, orbit or set of defects its own files."
+            )
+        return inputs.file(name, True)
+
+    with blaming("acquisition.files: "):
+        files = tuple(tuple(file(index, source) for source in scan.anatomy.sources) for index in range(anatomies))
+        product = Supplied(scan, lines_kev, window, 1, files, own)
+        for index in range(0 if inputs.pinned else anatomies):
+            product.rates(index, scan.radius_cm)
+    return product

@@ -68,9 +68,8 @@ def _projections(file: Any, path: Path, window: int | None) -> Projections:
     _required("AngularViewVector", file)
     places = np.c_[vector("DetectorVector"), vector("AngularViewVector")][frames]
     views, view_of_frame = np.unique(places, axis=0, return_inverse=True)
-    if len(
-        np.unique(np.c_[places, vector("TimeSlotVector")[frames], vector("RRIntervalVector")[frames]], axis=0)
-    ) < len(frames):
+    gates = np.c_[vector("TimeSlotVector"), vector("RRIntervalVector")][frames]
+    if len(np.unique(np.c_[places, gates], axis=0)) < len(frames):
         raise InputError("its DetectorVector and AngularViewVector give two frames one place.")
     angles, radii = _orbit(file, views)
     counts = np.zeros((len(views), *shape[1:]), np.float32)

@@ -15,7 +15,7 @@ def write_picture(path: Path, volume: Volume) -> None:
     from scipy import ndimage
 
     values, (z_cm, y_cm, x_cm) = volume.values, volume.voxel_cm
-    smooth = ndimage.uniform_filter(values, 3)
+    smooth = ndimage.gaussian_filter(values, 1, mode="constant")
     z, y, x = np.unravel_index(smooth.argmax(), values.shape)
     white = max(float(values[z].max()), 1e-30)
     pixels_per_cm = _SIDE_PIXELS / np.multiply(values.shape, volume.voxel_cm).max()

@@ -18,7 +18,7 @@ from spectfarm.phantom.voxels import FULL, Phantom
 AIR = len(ORGANS)
 _MYOCARDIUM = ORGANS.index("myocardium")
 _MYOCARDIUM_CM3 = (15, 600)
-_LEAST_FILLED = 0.7
+_MOST_EXPOSED = 0.15
 
 
 class Segmented:
@@ -56,7 +56,7 @@ class Segmented:
         self._wall = wall - (slices.start, rows.start, columns.start)
         self._points = ((self._wall - self._origin) * self.voxel_cm)[:, ::-1]
         self.outline_cm = self._outline(shadow[rows, columns])
-        _check_enclosed(self.labels[round(self._origin[0])] != AIR)
+        _check_enclosed(self.labels[round(self._origin[0])])
         self.ventricle = fitted_ventricle(self._points, float(self.voxel_cm.prod()), angles_deg)
         self.frame = self.ventricle.frame
         self.heart_diameter_cm = 2 * self.ventricle.radius_cm
@@ -124,15 +124,12 @@ def _largest_piece(mask: Array) -> Array:
     return np.argwhere(pieces == np.bincount(pieces[pieces > 0]).argmax()) + [side.start for side in box]
 
 
-def _check_enclosed(body: Array) -> None:
-    """Organs with nothing between them would float in air, and attenuate far too little."""
-    between = np.ones_like(body)
-    for axis in (0, 1):
-        between &= body.cumsum(axis) > 0
-        between &= np.flip(np.flip(body, axis).cumsum(axis), axis) > 0
-    soft = ndimage.binary_fill_holes(body).sum()
-    if body.sum() < 0.9 * soft or body.sum() < _LEAST_FILLED * between.sum():
+def _check_enclosed(labels: Array) -> None:
+    """Organs with nothing around them would float in air, and attenuate far too little."""
+    solid = ndimage.binary_fill_holes(labels != AIR)
+    skin = labels[solid & ~ndimage.binary_erosion(solid, border_value=1)]
+    if (skin != ORGANS.index("body")).sum() > _MOST_EXPOSED * len(skin):
         raise InputError(
-            "the slice through the heart has gaps between its organs. Add a map of the whole body, such as that of "
+            "the slice through the heart has organs bare to the air. Add a map of the whole body, such as that of "
             "TotalSegmentator's task body."
         )

@@ -4,7 +4,7 @@ import inspect
 import json
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -40,8 +40,9 @@ class PlugIn(Keyed):
         with self._blamed():
             self._check_files()
             function = _function(self, self.folder)
-            named = inspect.signature(function).parameters if offered else {}
-            keywords = {name: value for name, value in offered.items() if name in named}
+            keywords = {}
+            with suppress(ValueError):  # Compiled functions may have no signature.
+                keywords = {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
             keywords |= {name: json.loads(text) for name, text in self.parameters}
             returned = function(*arguments, **keywords, **{name: file.path for name, file in self.files})
             self._check_files()

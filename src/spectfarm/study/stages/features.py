@@ -9,6 +9,7 @@ import numpy as np
 
 from spectfarm import observers
 from spectfarm.display import Screen
+from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.observers.sets import CHANNEL_SETS
 from spectfarm.study.design import BATCH
@@ -41,6 +42,8 @@ def channel_images(
     scale = zoom if channels.zoomed else 1
     if plug_in:
         return plug_in.apply([x * scale, y * scale, channels.bands], (channels.bands, *x.shape), "channel, row, column")
+    if channels.kind not in CHANNEL_SETS:
+        raise InputError("These channels come from a plug-in, and reading a store never runs one.")
     return CHANNEL_SETS[channels.kind](x * scale, y * scale, channels.bands, *channels.parameters).astype(np.float32)
 
 

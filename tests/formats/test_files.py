@@ -1,0 +1,459 @@
+"""Every file here is laid out by the test itself, from the format's own description."""
+
+import gzip
+import subprocess
+import sys
+import tracemalloc
+from itertools import permutations, product
+
+import nibabel
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+
+import spectfarm
+from spectfarm.errors import InputError
+from spectfarm.formats import interfile, organs, xcat
+from spectfarm.formats.attenuation import read_mu
+from spectfarm.formats.data import Projections, Volume
+from spectfarm.formats.files import read_projections, read_volume, write_volume
+
+BINS, ROWS, VIEWS, BIN_CM = 24, 6, 24, 0.5
+#: (x, y, z) in cm: to the patient's left, in front, and towards the head.
+SOURCE = np.array([2.75, -1.25, 0.75])
+SOURCE_INDEX = (4, 9, 17)
+
+
+def seen_from(sides_deg):
+    """A point source as a camera sees it from each side: 0 the front, 90 the left. `[view, head down, across]`."""
+    frames = np.zeros((len(sides_deg), ROWS, BINS))
+    for frame, side in zip(frames, np.deg2rad(sides_deg), strict=True):
+        # A viewer who faces the patient from the front has the patient's left on the right.
+        right = np.cross([-np.sin(side), np.cos(side), 0], [0, 0, 1])
+        across = np.maximum(1 - abs(np.arange(BINS) - (BINS - 1) / 2 - SOURCE @ right / BIN_CM), 0)
+        frame[round((ROWS - 1) / 2 - SOURCE[2] / BIN_CM)] = 1000 * across
+    return frames
+
+
+def header(path, values, dtype, lines):
+    data = path.with_suffix(".dat")
+    values.astype(dtype).tofile(data)
+    kind = {"f": "short float", "u": "unsigned integer"}[dtype[1]]
+    opening = [
+        "!INTERFILE :=",
+        f"!name of data file := {data.name}",
+        f"imagedata byte order := {'LITTLEENDIAN' if dtype[0] == '<' else 'BIGENDIAN'}",
+        f"!number format := {kind}",
+        f"!number of bytes per pixel := {dtype[2]}",
+        f"!matrix size [1] := {values.shape[2]}",
+        f"!matrix size [2] := {values.shape[1]}",
+    ]
+    path.write_text("\n".join([*opening, *lines, "!END OF INTERFILE :=", ""]))
+    return path
+
+
+def scan_file(folder, kind, start=315, clockwise=True, dtype="<f4", version=7):
+    """A half turn from the side `start`. Clockwise, as seen from the feet, runs from the front to the left."""
+    frames = seen_from(start + (7.5 if clockwise else -7.5) * np.arange(VIEWS))
+    if kind == "dicom":
+        return dicom_file(folder / "scan.dcm", frames, [(180 - start) % 360], clockwise, dtype[0])
+    lines = [f"scaling factor (mm/pixel) [{axis}] := {10 * BIN_CM}" for axis in (1, 2)]
+    lines += [f"!number of projections := {VIEWS}", "!extent of rotation := 180"]
+    lines += [f"!direction of rotation := {'CW' if clockwise else 'CCW'}"]
+    if kind == "stir":
+        lines += [f"start angle := {(180 - start) % 360}", "radius := 200"]
+        return header(folder / "scan.hs", frames[:, ::-1], dtype, lines)
+    unit = 1 if version < 8 else 10
+    lines += [f"start angle := {start}", f"program version := V{version}.0.3", f";#Radius := {20 * unit}"]
+    lines += [f";# Collimator {key} := {unit * cm}" for key, cm in (("hole diameter", 0.15), ("hole septa", 0.02))]
+    lines += [f";# Collimator thickness := {unit * 3.5}"]
+    lines += [";energy window lower level := 126", ";energy window upper level := 154"]
+    return header(folder / "scan.h00", frames, dtype, lines)
+
+
+def dicom_file(path, frames, starts, clockwise, order="<", windows=1):
+    def item(**values):
+        made = pydicom.Dataset()
+        made.update(values)
+        return made
+
+    each = len(frames) // len(starts)
+    pixels = np.concatenate([frames * (k + 1) for k in range(windows)]).round().astype(f"{order}u2")
+    file = item(
+        SOPClassUID=pydicom.uid.NuclearMedicineImageStorage,
+        SOPInstanceUID="1.2.3",
+        Modality="NM",
+        ImageType=["ORIGINAL", "PRIMARY", "TOMO", "EMISSION"],
+        NumberOfFrames=len(pixels),
+        Rows=ROWS,
+        Columns=BINS,
+        PixelSpacing=[10 * BIN_CM] * 2,
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=16,
+        BitsStored=16,
+        HighBit=15,
+        PixelRepresentation=0,
+        EnergyWindowVector=[1 + k // len(frames) for k in range(len(pixels))],
+        DetectorVector=[1 + k // each % len(starts) for k in range(len(pixels))],
+        AngularViewVector=[1 + k % each for k in range(len(pixels))],
+        EnergyWindowInformationSequence=[
+            item(EnergyWindowRangeSequence=[item(EnergyWindowLowerLimit=126 - 20 * k, EnergyWindowUpperLimit=154)])
+            for k in range(windows)
+        ],
+        RotationInformationSequence=[
+            item(
+                StartAngle=starts[0], AngularStep=7.5, RotationDirection="CW" if clockwise else "CC", RadialPosition=200
+            )
+        ],
+        DetectorInformationSequence=[
+            item(StartAngle=start, RadialPosition=[200 + k for k in range(each)]) if len(starts) > 1 else item()
+            for start in starts
+        ],
+        PixelData=pixels.tobytes(),
+    )
+    file.file_meta = pydicom.dataset.FileMetaDataset()
+    syntax = pydicom.uid.ExplicitVRLittleEndian if order == "<" else pydicom.uid.ExplicitVRBigEndian
+    file.file_meta.TransferSyntaxUID = syntax
+    pydicom.dcmwrite(path, file, enforce_file_format=True)
+    return path
+
+
+def peak(values):
+    return np.unravel_index(values.argmax(), values.shape)
+
+
+@pytest.fixture
+def mu():
+    """Soft tissue off centre, with a lung on one side and a bone on the other."""
+    values = np.zeros((ROWS, BINS, BINS), np.float32)
+    values[1:, 3:20, 2:21], values[2:5, 5:12, 4:9], values[1:3, 15:18, 12:16] = 0.154, 0.04, 0.28
+    return values
+
+
+def map_file(path, values, dtype="<f4", lines=(), sizes_mm=(5, 5, 5)):
+    spacing = [f"scaling factor (mm/pixel) [{axis}] := {size}" for axis, size in enumerate(sizes_mm, 1)]
+    return header(path, values, dtype, [f"!matrix size [3] := {len(values)}", *spacing, *lines])
+
+
+def xcat_file(folder, values, pixel_cm=BIN_CM):
+    (values * pixel_cm).astype("<f4").tofile(folder / "man_atn_1.bin")
+    (folder / "man_log").write_text(
+        f"pixel width =  {pixel_cm:.4f} (cm/pixel)\n slice width = 0.5000 (cm/pixel)\narray_size   = {values.shape[1]}\n"
+        f"starting slice number    = 50\nending slice number      = {49 + len(values)}\n"
+    )
+    return folder / "man_atn_1.bin"
+
+
+def test_the_torso_matches_pytomography(reference):
+    peer = np.load(reference / "pytomography.npz")["osem_a"]
+    volume = spectfarm.reconstruct(reference / "stir/torso_counts.hs", reference / "stir/torso_mu.hv", iterations=3)
+    assert np.linalg.norm(volume.values - peer) < 0.01 * np.linalg.norm(peer)
+    assert volume.voxel_cm == (0.7, 0.7, 0.7)
+
+
+def test_stirs_own_input_reconstructs_to_its_counts(reference):
+    volume = spectfarm.reconstruct(reference / "stir/input.hs", iterations=2)
+    counts = np.fromfile(reference / "stir/input.s", "<f4").reshape(120, 64, 128)
+    assert volume.values.shape == (64, 128, 128)
+    assert volume.values.sum() == pytest.approx(counts.sum() / 120, rel=0.02)
+    # The first view is from the front, so it is the sum along y.
+    assert np.corrcoef(volume.values.sum(1).ravel(), counts[0].ravel())[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("kind", ["stir", "simind", "dicom"])
+def test_a_source_stays_in_place_for_any_start_direction_and_byte_order(tmp_path, kind):
+    for start, clockwise, dtype in product((0, 45, 135, 315), (True, False), ("<f4", ">f4", ">u2")):
+        path = scan_file(tmp_path, kind, start, clockwise, dtype)
+        volume = spectfarm.reconstruct(path)
+        assert peak(volume.values) == SOURCE_INDEX, (start, clockwise, dtype)
+        assert volume.values.sum() == pytest.approx(1000, rel=0.02)
+        assert volume.voxel_cm == (BIN_CM,) * 3
+        assert read_projections(path).radius_cm.tolist() == [20] * VIEWS
+
+
+def test_dicom_detectors_and_windows_are_sorted_out(tmp_path):
+    sides = np.r_[315 + 7.5 * np.arange(12), 45 + 7.5 * np.arange(12)]
+    path = dicom_file(tmp_path / "dual", seen_from(sides), [225, 135], True, windows=2)
+    with pytest.raises(InputError, match=r"--window: 1 \(126-154 keV\), 2 \(106-154 keV\)"):
+        read_projections(path)
+    volume = spectfarm.reconstruct(path, window=2)
+    assert peak(volume.values) == SOURCE_INDEX
+    assert volume.values.sum() == pytest.approx(2000, rel=0.02)
+    assert read_projections(path, 1).radius_cm[[0, 11, 12]].tolist() == [20, 21.1, 20]
+
+
+@pytest.mark.parametrize("version", [7, 8])
+def test_siminds_lengths_follow_its_version(tmp_path, version):
+    path = scan_file(tmp_path, "simind", version=version)
+    scan = read_projections(path)
+    assert scan.camera == pytest.approx({"hole_cm": 0.15, "septa_cm": 0.02, "length_cm": 3.5})
+    assert (scan.radius_cm[0], scan.window_kev) == (20, (126, 154))
+    sharp, blurred = spectfarm.reconstruct(path), spectfarm.reconstruct(path, collimator="header")
+    assert peak(blurred.values) == SOURCE_INDEX
+    assert not np.allclose(sharp.values, blurred.values, atol=1)
+
+
+def test_siminds_orbit_file_gives_each_views_radius(tmp_path):
+    path = scan_file(tmp_path, "simind")
+    path.write_text(path.read_text() + ";# Non-Uniform Orbit File := scan.cor\n")
+    (tmp_path / "scan.cor").write_text("".join(f"  {15 + k / 4:.3f}   12\n" for k in range(VIEWS)))
+    np.testing.assert_allclose(read_projections(path).radius_cm, 15 + np.arange(VIEWS) / 4)
+
+
+@pytest.mark.parametrize("step", [7.5, -7.5])
+def test_written_projections_read_back(tmp_path, step):
+    counts, angles = np.random.default_rng(0).random((VIEWS, ROWS, BINS), np.float32), -45 + step * np.arange(VIEWS)
+    interfile.write_projections(tmp_path / "a.hs", Projections(counts, 0.4, 0.6, angles, 20 + angles / 100, (63, 77)))
+    back = read_projections(tmp_path / "a.hs")
+    np.testing.assert_array_equal(back.counts, counts)
+    np.testing.assert_allclose(back.angles_deg % 360, angles % 360)
+    np.testing.assert_allclose(back.radius_cm, 20 + angles / 100)
+    assert (back.bin_cm, back.row_cm, back.window_kev) == (0.4, 0.6, (63, 77))
+
+
+@pytest.mark.parametrize(("order", "unit", "per_mm"), [("<", "mm", 1), (">", "meter", 1e-3)])
+def test_nifti_axes_may_come_in_any_order_and_direction(tmp_path, order, unit, per_mm):
+    values = np.arange(2 * 3 * 4, dtype=np.float32).reshape(2, 3, 4)
+    steps_mm = np.diag([-3.0, -4.0, 5.0])  # our x and y run against NIfTI's
+    for axes, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        stored = values.T.transpose(axes)[:: signs[0], :: signs[1], :: signs[2]]
+        affine = nibabel.affines.from_matvec(steps_mm[:, axes] * signs * per_mm, [7, 8, 9])
+        image = nibabel.Nifti1Image(stored, affine, nibabel.Nifti1Header(endianness=order))
+        image.header.set_xyzt_units(unit)
+        nibabel.save(image, tmp_path / "a.nii.gz")
+        volume = read_volume(tmp_path / "a.nii.gz")
+        np.testing.assert_array_equal(volume.values, values)
+        assert volume.voxel_cm == pytest.approx((0.5, 0.4, 0.3))
+
+
+def test_every_output_holds_the_source_in_its_place(tmp_path):
+    for name in ("a.nii.gz", "a.hv", "a.npy"):
+        spectfarm.reconstruct(scan_file(tmp_path, "stir"), output=tmp_path / name, picture=tmp_path / f"{name}.png")
+    image = nibabel.load(tmp_path / "a.nii.gz")
+    world_mm = nibabel.affines.apply_affine(image.affine, peak(image.get_fdata()))
+    np.testing.assert_allclose(world_mm, 10 * SOURCE * (-1, -1, 1))
+    assert peak(np.fromfile(tmp_path / "a.v", "<f4").reshape(ROWS, BINS, BINS)) == SOURCE_INDEX
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.hv").values, np.load(tmp_path / "a.npy"))
+    inner = np.asarray(Image.open(tmp_path / "a.hv.png"))[24:-24, 24:360]
+    row, column = peak(inner)
+    assert (row < inner.shape[0] / 2, column > inner.shape[1] / 2) == (True, True)  # anterior up, left on the right
+
+
+def test_a_map_reads_the_same_from_every_format(tmp_path, mu):
+    write_volume(tmp_path / "a.nii", Volume(mu, (BIN_CM,) * 3))
+    np.save(tmp_path / "a.npy", mu)
+    fine = mu.repeat(2, 1).repeat(2, 2)
+    simind = ["program version := V7.0.3", ";# Units of data (ECT) := mu"]
+    files = [
+        (tmp_path / "a.nii", None),
+        (tmp_path / "a.npy", None),
+        (map_file(tmp_path / "big.hv", mu, ">f4"), None),
+        (map_file(tmp_path / "fine.hv", fine, sizes_mm=(2.5, 2.5, 5)), None),
+        (map_file(tmp_path / "mm.hv", mu / 10, lines=["quantification units := 1/mm"]), None),
+        (map_file(tmp_path / "pixel.hv", mu * BIN_CM), "1/pixel"),
+        (map_file(tmp_path / "simind.hct", mu[::-1], lines=simind), None),
+        (map_file(tmp_path / "castor.hct", mu[::-1, ::-1], lines=simind), "mu-castor"),
+        (xcat_file(tmp_path, fine, 0.25), None),
+    ]
+    for path, units in files:
+        np.testing.assert_allclose(read_mu(path, mu.shape, (BIN_CM,) * 3, units), mu, atol=1e-6, err_msg=path.name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.upper().replace("SCAN.DAT", "scan.dat"),
+        str.lower,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: "\ufeff" + text.replace(" := ", ":=").replace(" [", "[").replace("!", ""),
+        lambda text: "A title\n\n" + text.replace(" ", " \t ").replace("\n", "  \n\n  "),
+        lambda text: text.replace("scan.dat", "C:\\simind\\runs\\scan.dat"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["stir", "simind"])
+def test_headers_read_the_same_however_they_are_typed(tmp_path, kind, change):
+    path = scan_file(tmp_path, kind)
+    before = read_projections(path)
+    path.write_bytes(change(path.read_text()).encode())
+    np.testing.assert_equal(vars(read_projections(path)), vars(before))
+
+
+def refused_without_memory(read, match):
+    tracemalloc.start()
+    with pytest.raises(InputError, match=match):
+        read()
+    assert tracemalloc.get_traced_memory()[1] < 12e6
+    tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "match"),
+    [
+        ("size [1] := 24", "size [1] := 2400000", r"scan.hs: scan.dat is truncated: it has 13,824 bytes"),
+        ("size [1] := 24", "size [1] := 23", "scan.dat is too long, but the stated size of 24 x 6 x 23"),
+        ("size [1] := 24", "size [1] := 24000000000", "limits are 1 to 500,000,000 values"),
+        ("[1] := 5.0", "[1] := 5,0", r"'scaling factor \(mm/pixel\) \[1\]' is '5,0'"),
+        ("[1] := 5.0", "[1] := 5000", "Correct the spacing or its unit"),
+        ("(mm/pixel) [1]", "(inch/pixel) [1]", r"'scaling factor \(mm/pixel\) \[1\]' is missing"),
+        ("short float", "ASCII", "'number format' is 'ASCII'"),
+        ("radius := 200", "start angle := 3", "'start angle' has several values"),
+        ("radius := 200", "patient rotation := prone", "only supine"),
+        ("scan.dat", "gone.dat", "gone.dat cannot be read"),
+        ("LITTLEENDIAN", "BIGENDIAN", "byte order"),
+    ],
+)
+def test_a_faulty_header_is_refused_by_name(tmp_path, old, new, match):
+    path = scan_file(tmp_path, "stir")
+    path.write_text(path.read_text().replace(old, new))
+    refused_without_memory(lambda: read_projections(path), match)
+
+
+def test_truncated_files_are_refused_by_name(tmp_path, mu):
+    write_volume(tmp_path / "a.nii", Volume(mu, (BIN_CM,) * 3))
+    write_volume(tmp_path / "a.nii.gz", Volume(np.random.default_rng(0).random(mu.shape), (BIN_CM,) * 3))
+    np.save(tmp_path / "a.npy", mu)
+    for path in (tmp_path / "a.nii", tmp_path / "a.nii.gz", tmp_path / "a.npy", xcat_file(tmp_path, mu)):
+        path.write_bytes(path.read_bytes()[:-900])
+        refused_without_memory(lambda path=path: read_mu(path, mu.shape, (BIN_CM,) * 3), f"{path.name}.* truncated")
+    path = scan_file(tmp_path, "dicom")
+    path.write_bytes(path.read_bytes()[:-900])
+    refused_without_memory(lambda: read_projections(path), "scan.dcm.* truncated")
+
+
+@pytest.mark.parametrize(
+    ("changes", "match"),
+    [
+        ({"dim": [3, 700, 700, 700, 1, 1, 1, 1]}, "truncated"),
+        ({"xyzt_units": 7}, "unit of length, code 7, is unknown"),
+        ({"sform_code": 0, "qform_code": 0}, "left cannot be told from right"),
+        ({"srow_x": [-5, 1, 0, 0]}, "tilted"),
+    ],
+)
+def test_a_faulty_nifti_header_is_refused_by_name(tmp_path, mu, changes, match):
+    write_volume(tmp_path / "a.nii", Volume(mu, (BIN_CM,) * 3))
+    stored = (tmp_path / "a.nii").read_bytes()
+    fields = nibabel.Nifti1Header(stored[:348])
+    for name, value in changes.items():
+        fields[name] = value
+    (tmp_path / "b.nii.gz").write_bytes(gzip.compress(fields.binaryblock + stored[348:]))
+    refused_without_memory(lambda: read_volume(tmp_path / "b.nii.gz"), match)
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "lines", "match"),
+    [
+        (0.5, 0, [], "per pixel"),
+        (0.7, 0, [], "per pixel"),
+        (1000 / 0.154, -1000, [], "Hounsfield"),
+        (1000 / 0.154, 0, [], "Hounsfield"),
+        (1, 0, ["quantification units := g/cm3"], "'g/cm3', are unknown"),
+    ],
+)
+def test_attenuation_in_other_units_is_refused_by_name(tmp_path, mu, scale, shift, lines, match):
+    large = (mu * scale + shift).repeat(40, 0).repeat(6, 1).repeat(6, 2)
+    path = map_file(tmp_path / "mu.hv", large, lines=lines)
+    refused_without_memory(lambda: read_mu(path, large.shape, (BIN_CM,) * 3), f"mu.hv: .*{match}")
+
+
+def test_a_map_of_other_slices_is_refused(tmp_path, mu):
+    with pytest.raises(InputError, match="slices span 1.5 cm, but the projections' rows span 3 cm"):
+        spectfarm.reconstruct(scan_file(tmp_path, "stir"), map_file(tmp_path / "mu.hv", mu[3:]))
+
+
+def test_no_file_is_replaced_unasked_and_no_input_ever(tmp_path, mu):
+    scan, path = scan_file(tmp_path, "stir"), tmp_path / "mu.npy"
+    np.save(path, mu)
+    (tmp_path / "out.v").write_text("mine")
+    with pytest.raises(InputError, match="out.v exists already"):
+        spectfarm.reconstruct(scan, output=tmp_path / "out.hv")
+    with pytest.raises(InputError, match="one of the inputs"):
+        spectfarm.reconstruct(scan, path, output=path, overwrite=True)
+    assert (tmp_path / "out.v").read_text() == "mine"
+    spectfarm.reconstruct(scan, output=tmp_path / "out.hv", overwrite=True)
+    assert peak(read_volume(tmp_path / "out.hv").values) == SOURCE_INDEX
+
+
+@pytest.mark.parametrize(("library", "name"), [("nibabel", "a.nii"), ("pydicom", "a.npy")])
+def test_a_missing_library_is_named_with_its_install_command(tmp_path, monkeypatch, library, name):
+    scan = scan_file(tmp_path, "dicom")
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(InputError, match=rf'needs {library}.*pip install ".\[formats\]"'):
+        spectfarm.reconstruct(scan, output=tmp_path / name)
+
+
+def test_the_command_loads_little_and_refuses_with_status_2(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "spectfarm", "reconstruct", scan_file(tmp_path, "stir")]
+    done, again = (
+        subprocess.run([*command, "--output", tmp_path / "a.npy"], capture_output=True, text=True) for _ in "12"
+    )
+    assert (done.returncode, done.stdout, again.returncode) == (0, "", 2)
+    assert peak(np.load(tmp_path / "a.npy")) == SOURCE_INDEX
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "numba" in loaded
+    assert loaded.isdisjoint({"dask", "zarr", "pandas", "pydantic", "xraylib", "nibabel", "pydicom"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "5,liver\n44,myocardium",
+        "My organs\r\n\r\nname;id\r\n Liver ; 5\r\nHeart myocardium;44;;",
+        '5\t"liver"\n44.0 myoLV_act',
+    ],
+)
+def test_organ_tables_read_the_same_however_they_are_saved(tmp_path, text):
+    (tmp_path / "organs.csv").write_text(text)
+    assert organs.read_table(tmp_path / "organs.csv") == {5: "liver", 44: "myocardium"}
+
+
+def test_a_misspelt_organ_is_refused(tmp_path):
+    (tmp_path / "organs.csv").write_text("1,myocardium\n5,livr")
+    with pytest.raises(InputError, match="line 2, '5,livr'"):
+        organs.read_table(tmp_path / "organs.csv")
+
+
+def mangled(data, rng):
+    odd = [b"", b"-1", b"0", b"1e400", b"nan", b"9" * 30, b"{", b"{}", b"{1,,2}", b":=", b"=", b";", b"\0", b"\xff"]
+    odd += [b".", b"/", b"x" * 5000, b"\n", "²".encode(), b"0.5", b"1e-300", b"{1,2}"]
+    for _ in range(rng.integers(1, 4)):
+        lines, start = data.split(b"\n"), rng.integers(len(data) + 1)
+        line, word = rng.integers(len(lines)), odd[rng.integers(len(odd))]
+        data = [
+            data[:start] + word + data[start + rng.integers(4) :],
+            data[:start] + rng.bytes(1) + data[start + 1 :],
+            b"\n".join([*lines[:line], lines[line].rpartition(b"=")[0] + b"= " + word, *lines[line + 1 :]]),
+            b"\n".join(lines[:line] + lines[line + 1 :]),
+        ][rng.integers(4)]
+    return data
+
+
+def test_mangled_files_give_a_value_or_a_clear_error(tmp_path, mu):
+    (tmp_path / "organs.csv").write_text("label,organ\n1,myocardium\n5,liver\n10,lung_upper_lobe_left\n")
+    atn, grid = xcat_file(tmp_path, mu), (mu.shape, (BIN_CM,) * 3)
+    (tmp_path / "man_log").write_text((tmp_path / "man_log").read_text() + "myoLV_act = 75.0\nliver_activity = 30\n")
+    write_volume(tmp_path / "a.nii", Volume(mu[:, ::8, ::8], (0.5, 4, 4)))
+    np.save(tmp_path / "a.npy", mu[:, 8:10, 8:10])
+    readers = {
+        scan_file(tmp_path, "stir"): read_projections,
+        scan_file(tmp_path, "simind"): read_projections,
+        scan_file(tmp_path, "dicom"): read_projections,
+        map_file(tmp_path / "mu.hv", mu): lambda path: read_mu(path, *grid),
+        tmp_path / "man_log": lambda _: (read_mu(atn, *grid), xcat.activities(atn)),
+        tmp_path / "organs.csv": organs.read_table,
+        tmp_path / "a.nii": lambda path: read_mu(path, *grid),
+        tmp_path / "a.npy": lambda path: read_mu(path, (ROWS, 2, 2), grid[1]),
+    }
+    rng = np.random.default_rng(8)
+    for path, read in readers.items():
+        original, outcomes = path.read_bytes(), set()
+        for _ in range(300):
+            path.write_bytes(mangled(original[:1000], rng) + original[1000:])
+            try:
+                read(path)
+                outcomes.add("value")
+            except InputError:
+                outcomes.add("error")
+        assert outcomes == {"value", "error"}, path.name

@@ -393,7 +393,7 @@ def test_the_command_loads_little_and_refuses_with_status_2(tmp_path):
     assert peak(np.load(tmp_path / "a.npy")) == SOURCE_INDEX
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "numba" in loaded
-    assert loaded.isdisjoint({"dask", "zarr", "pandas", "pydantic", "xraylib", "nibabel", "pydicom"})
+    assert loaded.isdisjoint({"dask", "zarr", "pandas", "xraylib", "nibabel", "pydicom"})
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,8 @@ def map_file(path, values, dtype="<f4", lines=(), sizes_mm=(5, 5, 5)):
 def xcat_file(folder, values, pixel_cm=BIN_CM):
     (values * pixel_cm).astype("<f4").tofile(folder / "man_atn_1.bin")
     (folder / "man_log").write_text(
-        f"pixel width =  {pixel_cm:.4f} (cm/pixel)\n slice width = 0.5000 (cm/pixel)\narray_size   = {values.shape[1]}\n"
+        f"pixel width =  {pixel_cm:.4f} (cm/pixel)\n slice width = 0.5000 (cm/pixel)\n"
+        f"array_size   = {values.shape[1]}\n"
         f"starting slice number    = 50\nending slice number      = {49 + len(values)}\n"
     )
     return folder / "man_atn_1.bin"
@@ -359,7 +360,7 @@ def test_attenuation_in_other_units_is_refused_by_name(tmp_path, mu, scale, shif
 
 
 def test_a_map_of_other_slices_is_refused(tmp_path, mu):
-    with pytest.raises(InputError, match="slices span 1.5 cm, but the projections' rows span 3 cm"):
+    with pytest.raises(InputError, match=r"slices span 1.5 cm, but the projections' rows span 3 cm"):
         spectfarm.reconstruct(scan_file(tmp_path, "stir"), map_file(tmp_path / "mu.hv", mu[3:]))
 
 
@@ -367,7 +368,7 @@ def test_no_file_is_replaced_unasked_and_no_input_ever(tmp_path, mu):
     scan, path = scan_file(tmp_path, "stir"), tmp_path / "mu.npy"
     np.save(path, mu)
     (tmp_path / "out.v").write_text("mine")
-    with pytest.raises(InputError, match="out.v exists already"):
+    with pytest.raises(InputError, match=r"out.v exists already"):
         spectfarm.reconstruct(scan, output=tmp_path / "out.hv")
     with pytest.raises(InputError, match="one of the inputs"):
         spectfarm.reconstruct(scan, path, output=path, overwrite=True)

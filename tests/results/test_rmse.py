@@ -69,5 +69,5 @@ def test_comparisons_and_subgroups_carry_it(results):
 def test_what_makes_no_sense_for_it_is_refused(results, tiny):
     with pytest.raises(InputError, match="sized by a figure of the task"):
         results.power(0, 1, 0.01, metric="rmse")
-    with pytest.raises(InputError, match="observer.rmse .* cannot be swept"):
+    with pytest.raises(InputError, match=r"observer.rmse .* cannot be swept"):
         Study.load(tiny | {"observer.rmse": [True, False]})

@@ -157,7 +157,8 @@ def write_population(folder, labels):
     folder.mkdir()
     text = (
         "population.anatomies = 4\npopulation.realizations = 3\ndefects.angles_deg = [0, 180]\n"
-        "acquisition = {bins = 44, rows = 18, bin_cm = 1.0, views = 8}\ntransport = {histories = 1000, oversampling = 1}\n"
+        "acquisition = {bins = 44, rows = 18, bin_cm = 1.0, views = 8}\n"
+        "transport = {histories = 1000, oversampling = 1}\n"
         "display.zoom = 1\nobserver.channel_count = 2\n"
     )
     for k in range(5):
@@ -193,7 +194,7 @@ def test_a_file_that_changes_after_planning_is_an_error(tmp_path, labels, client
     def edit(status):
         save_nifti(study.parent / "0.nii", NUMBERS[labels[9:]])
 
-    with pytest.raises(RunError, match="0.nii has changed since the study was planned"):
+    with pytest.raises(RunError, match=r"0.nii has changed since the study was planned"):
         spectfarm.run(study, tmp_path / "study.zarr", client, set={"transport.scatter": False}, watch=edit)
 
 

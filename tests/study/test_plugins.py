@@ -212,7 +212,9 @@ def test_packages_and_installed_modules_are_found(study, folder, store, binary, 
     (folder / "lab").mkdir()
     (folder / "lab/gains.py").write_text("GAIN = 2")
     (folder / "lab/nets.py").write_text("from . import gains\ndef double(batch):\n    return batch * gains.GAIN")
-    results = spectfarm.run(study({"filter.function": ["lab.nets:double", "numpy:negative"], "display.window": "none"}), store, client)
+    results = spectfarm.run(
+        study({"filter.function": ["lab.nets:double", "numpy:negative"], "display.window": "none"}), store, client
+    )
     for name, gain in (("lab.nets:double", 2), ("numpy:negative", -1)):
         np.testing.assert_allclose(results.images({"filter.function": name}), gain * binary.images(), 1e-4, 1e-4)
 

@@ -1,0 +1,183 @@
+"""Rating files: CSV as spreadsheets save it, LABMRMC's `.lrc` and iMRMC's `.imrmc`."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from spectfarm.errors import InputError
+from spectfarm.formats.ratings import COLUMNS, SIMULATED, Ratings
+
+MOST_BYTES = 100_000_000
+_SEPARATORS = ",;\t|"
+_HEADINGS = {name: name for name in COLUMNS} | {"observer": "reader", "modality": "treatment", "score": "rating"}
+_TRUTHS = dict.fromkeys(("0", "0.0", "0,0", "absent", "normal", "negative", "no", "false"), 0)
+_TRUTHS |= dict.fromkeys(("1", "1.0", "1,0", "present", "abnormal", "positive", "yes", "true"), 1)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+
+#: A line's number, then the text of each of `COLUMNS`.
+_Row = tuple[int, str, str, str, str, str]
+
+
+def read_ratings(path: str | Path) -> pd.DataFrame:
+    """The table of `formats.ratings`. The name's ending gives the format, and any other is read as CSV."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"It is over {MOST_BYTES // 10**6} MB, the most that a rating file may be.")
+        text = path.read_text("utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+        return {".lrc": _lrc, ".imrmc": _imrmc}.get(path.suffix.lower(), _csv)(text)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Give a rating file or a store.") from None
+    except UnicodeError:
+        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+
+
+def _heading(cell: str) -> str | None:
+    return _HEADINGS.get(re.sub(r"[\W_]|id\s*$", "", cell.lower()))
+
+
+def _csv(text: str) -> pd.DataFrame:
+    candidates = [
+        (line, separator, [_heading(cell) for cell in cells])
+        for separator in _SEPARATORS
+        for line, cells in islice(_records(text[:20_000], separator), 50)
+    ]
+    start, separator, found = max(candidates, key=lambda row: len(set(row[2]) - {None}), default=(0, ",", []))
+    if lacking := [name for name in COLUMNS if name not in found]:
+        raise InputError(f"No column is headed {', '.join(lacking)}. Head the columns {', '.join(COLUMNS)}.")
+    if twice := [name for name in COLUMNS if found.count(name) > 1]:
+        raise InputError(f"Line {start}: two columns give the {twice[0]}. Rename or remove one.")
+    pick, width, rows = itemgetter(*map(found.index, COLUMNS)), len(found), []
+    for line, cells in _records(text, separator):
+        if len(cells) > width and line > start and "".join(cells[width:]).strip():
+            raise InputError(
+                f"Line {line} has more cells than the heading. Quote any cell that holds {separator!r}, "
+                "and write decimals with a point."
+            )
+        if line > start:
+            rows.append((line, *pick(cells if len(cells) >= width else cells + [""] * width)))
+    return _table(rows, separator)
+
+
+def _table(rows: Sequence[_Row], separator: str = ",") -> pd.DataFrame:
+    """Text to values. Each distinct text is converted once, which is what makes a long file quick."""
+    if not rows:
+        raise InputError("It holds no ratings.")
+    lines, *columns = zip(*rows, strict=True)
+
+    def converted(name: str, convert: Callable[[str], object], remedy: str) -> np.ndarray:
+        codes, texts = pd.factorize(np.array(columns[COLUMNS.index(name)], object))
+        values = [convert(text.strip()) for text in texts]
+        if None in values:
+            line, reader, treatment, case, *_ = rows[np.argmax(codes == values.index(None))]
+            text = texts[values.index(None)].strip()
+            fault = f"the {name} is {text[:40]!r}" if text else f"there is no {name}"
+            raise InputError(f"Line {line}: {fault} for reader {reader}, case {case}, treatment {treatment}. {remedy}")
+        return np.array(values, object if name in COLUMNS[:3] else None)[codes]
+
+    table = {name: converted(name, lambda text: " ".join(text.split()) or None, "Fill it in.") for name in COLUMNS[:3]}
+    table["truth"] = converted("truth", lambda text: _TRUTHS.get(text.lower()), "Use 0 for absent and 1 for present.")
+    comma = _decimal_comma(set(columns[-1]), separator)
+
+    def number(text: str) -> float | None:
+        text = text.replace("\N{MINUS SIGN}", "-").replace(",", "." if comma else ",")
+        return float(text) if _NUMBER.fullmatch(text) else None
+
+    table["rating"] = converted("rating", number, "Give a number, with one kind of decimal mark and no other mark.")
+    return pd.DataFrame(table, pd.Index(lines, name="line"))
+
+
+def _decimal_comma(texts: Iterable[str], separator: str) -> bool:
+    """Unless semicolons separate the cells, 1,234 alone could as well be a thousand and more."""
+    marked = [text.strip() for text in texts if "," in text or "." in text]
+    if any("." in text for text in marked):
+        return False
+    return separator == ";" or not all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) for text in marked)
+
+
+def _imrmc(text: str) -> pd.DataFrame:
+    """Free text and counts, `BEGIN DATA:`, then `reader,case,treatment,rating`; reader -1 or `truth` gives truths."""
+    if not (begin := re.search(r"(?im)^\W*BEGIN DATA.*$", text)):
+        raise InputError("There is no line `BEGIN DATA:`, which an iMRMC file has before its ratings.")
+    head, truths, rated = text[: begin.end()], {}, []
+    for line, cells in _records("\n" * head.count("\n") + text[begin.end() :], ","):
+        if len(cells) < 4 or "".join(cells[4:]).strip():
+            raise InputError(f"Line {line} is not `reader,case,treatment,rating`. Use commas, and decimal points.")
+        reader, case, treatment, value = map(str.strip, cells[:4])
+        if reader.lower() not in ("-1", "truth") and treatment.lower() != "truth":
+            rated.append((line, reader, treatment, case, value))
+        elif truths.setdefault(case.casefold(), value) != value:
+            raise InputError(f"Line {line} gives case {case} a second, different truth. Keep one.")
+    table = _table([(*row[:4], truths.get(row[3].casefold(), ""), row[4]) for row in rated])
+    if unrated := sorted(truths.keys() - {row[3].casefold() for row in rated}):
+        raise InputError(f"Case {unrated[0]} has a truth, but no reader rates it. Add its ratings, or remove it.")
+    cases = [table["case"][table["truth"] == truth] for truth in (0, 1)]
+    for key, names in zip(("N0", "N1", "NR", "NM"), (*cases, table["reader"], table["treatment"]), strict=True):
+        count = len({name.casefold() for name in names.unique()})
+        if (stated := re.search(rf"(?im)^\s*{key}\s*:\s*(\d{{1,9}})", head)) and int(stated[1]) != count:
+            raise InputError(f"It says {key}:{stated[1]}, but holds {count}. Restore what is lost, or correct {key}.")
+    return table
+
+
+def _lrc(text: str) -> pd.DataFrame:
+    """A title, then for each reader: a name, the absent cases, `*`, the present cases, `*`. A `#` ends the file.
+
+    A case is a line with a rating for each treatment, then any comment. After the first reader's name come the
+    treatments' names in quotes, and for each an L or S: whether large or small ratings mean present.
+    """
+    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    start = next((index for index, (_, line) in enumerate(lines) if re.fullmatch(r"(?i)[LS](\s+[LS])*", line)
+                  and index > 1 and lines[index - 1][1].startswith('"')), None)  # fmt: skip
+    if start is None:
+        raise InputError("A LABMRMC file has a title, a reader, treatments in quotes, and then an L or S for each.")
+    treatments, directions = re.findall(r'"([^"]*)"', lines[start - 1][1]), lines[start][1].upper().split()
+    if len(treatments) != len(directions):
+        raise InputError(f"Line {lines[start][0]} needs an L or S for each of the {len(treatments)} treatments.")
+    rows: list[_Row] = []
+    reader, truth, case = lines[start - 2][1], 0, 0
+    for number, line in lines[start + 1 :]:
+        if truth == 2 and line.startswith("#"):
+            break
+        if truth == 2:
+            reader, truth = line, 0
+        elif line.startswith("*"):
+            truth, case = truth + 1, 0
+        else:
+            case += 1
+            name, cells = f"{('normal', 'abnormal')[truth]} {case}", line.split() + [""] * len(treatments)
+            rows += [(number, reader, t, name, str(truth), cell) for t, cell in zip(treatments, cells, strict=False)]
+    else:
+        raise InputError(f"It ends at reader {reader} without the closing `*` and `#`. Restore the rest of the file.")
+    table = _table(rows)
+    table["rating"] *= np.resize([1 if direction == "L" else -1 for direction in directions], len(table))
+    return table
+
+
+def imrmc_text(ratings: Ratings) -> str:
+    """The format has no quoting, so a comma or quote in a name becomes an underscore."""
+    groups = ratings.treatments, ratings.readers, ratings.cases
+    treatments, readers, cases = safe = [[re.sub(r'[,"]', "_", name) for name in names] for names in groups]
+    if any(len(set(names)) < len(names) for names in safe) or {"-1", "truth"} & {*map(str.lower, readers + treatments)}:
+        raise InputError("iMRMC reserves the names -1 and truth, and cannot tell names apart by commas. Export CSV.")
+    present = int(ratings.truth.sum())
+    lines = [f"{SIMULATED.capitalize()} ratings" if ratings.simulated else "Ratings"]
+    lines += [f"N0:{len(cases) - present}", f"N1:{present}", f"NR:{len(readers)}", f"NM:{len(treatments)}"]
+    lines += ["BEGIN DATA:", *(f"-1,{case},truth,{int(t)}" for case, t in zip(cases, ratings.truth, strict=True))]
+    lines += [f"{readers[r]},{cases[c]},{treatments[t]},{value}" for (t, r, c), value in np.ndenumerate(ratings.values)]
+    return "\n".join(lines) + "\n"

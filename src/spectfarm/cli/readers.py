@@ -1,5 +1,186 @@
 """Commands for human-reader studies."""
 
-import typer
+import json
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+import typer
+from typer import Argument, Option
+
+import spectfarm
+from spectfarm.cli import options
+from spectfarm.cli.options import RecordFormat, TableFormat
+from spectfarm.errors import InputError
+
+if TYPE_CHECKING:
+    from spectfarm.results.readers.selection import Selection
+    from spectfarm.results.readers.study import ReaderStudy
+
+app = typer.Typer(help="Run and analyse a study with human readers.", no_args_is_help=True, rich_markup_mode=None)
+
+
+class Curve(StrEnum):
+    trapezoidal = "trapezoidal"
+    binormal = "binormal"
+
+
+class Fixed(StrEnum):
+    readers = "readers"
+    cases = "cases"
+
+
+_Source = Annotated[str, Argument(metavar="RATINGS", help="A store, or a CSV, .lrc or .imrmc file.")]
+_Name = Annotated[str | None, Option("--name", metavar="NAME", help="Which reader study, if the store has several.")]
+_Curve = Annotated[Curve, Option(case_sensitive=False, help="How the area under the ROC curve is found.")]
+_Treatments = Annotated[
+    list[str] | None,
+    Option("--treatment", metavar="NAME", help="Only this treatment, or all with these words: subsets=1. Repeatable."),
+]
+_Exclude = Annotated[list[str] | None, Option(metavar="NAME", help="Leave out this treatment. Repeatable.")]
+_Readers = Annotated[list[str] | None, Option("--reader", metavar="NAME", help="Only this reader. Repeatable.")]
+
+
+def _study(store: str, name: str | None) -> "ReaderStudy":
+    from spectfarm.results.readers.study import ReaderStudy
+    from spectfarm.store.store import Store
+
+    return ReaderStudy(Store.open(store), name)
+
+
+def _selection(*lists: list[str] | None) -> "Selection":
+    from spectfarm.results.readers.selection import Selection
+
+    return Selection(*(names or () for names in lists))
+
+
+@app.command()
+def design(
+    store: options.StoreArgument,
+    readers: Annotated[str, Option(metavar="N|NAMES", help="How many, or their names with commas between.")] = "5",
+    where: options.Where = None,
+    treatment: Annotated[
+        list[int] | None, Option(metavar="N", help="Only this treatment of the results table. Repeatable.")
+    ] = None,
+    training: Annotated[int | None, Option(metavar="N", help="Training images in a block. Default: 48.")] = None,
+    test: Annotated[int | None, Option(metavar="N", help="Test images in a block. Default: 96.")] = None,
+    sittings: Annotated[int, Option(metavar="N", help="How many sittings the blocks are split into.")] = 2,
+    size_cm: Annotated[float, Option(metavar="CM", help="The image's side on the screen.")] = 10.0,
+    seed: Annotated[int | None, Option(metavar="N", help="For the cases and orders. Default: a random one.")] = None,
+    name: Annotated[str, Option("--name", metavar="NAME", help="What to call this reader study.")] = "main",
+) -> None:
+    """Draw a reader study from a finished store's test images: a block for each treatment."""
+    from spectfarm.cli.readers_printing import print_design
+    from spectfarm.results.readers.design import design_study
+
+    study = design_study(
+        spectfarm.open(store),
+        int(readers) if readers.isdecimal() else readers.split(","),
+        name=name,
+        where=options.assignments(where),
+        treatments=treatment or (),
+        training=training,
+        test=test,
+        sittings=sittings,
+        size_cm=size_cm,
+        seed=seed,
+    )
+    print_design(study)
+
+
+@app.command()
+def serve(
+    store: options.StoreArgument,
+    name: _Name = None,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 5007,
+    host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+) -> None:
+    """Print each reader's private link, and take their ratings until stopped."""
+    from spectfarm.dashboard.readers import server
+
+    study = _study(store, name)
+
+    def announce(links: list[str]) -> None:
+        print("Give each reader their own link. Ctrl-C stops the server and loses no rating.", file=sys.stderr)
+        for reader, link in zip(study.protocol.readers, links, strict=True):
+            print(f"{reader.name}\t{link}", flush=True)
+
+    with suppress(KeyboardInterrupt):
+        server.serve(study, host, port, announce)
+
+
+@app.command()
+def status(store: options.StoreArgument, name: _Name = None, format: options.Tabular = TableFormat.table) -> None:
+    """Print how many images each reader has rated."""
+    from spectfarm.cli.printing import print_table
+
+    print_table(_study(store, name).progress(), format)
+
+
+@app.command()
+def analyze(
+    ratings: _Source,
+    curve: _Curve = Curve.trapezoidal,
+    fixed: Annotated[
+        Fixed | None, Option(case_sensitive=False, help="Conclude for these alone. Default: both are random.")
+    ] = None,
+    treatment: _Treatments = None,
+    exclude: _Exclude = None,
+    reader: _Readers = None,
+    name: _Name = None,
+    format: options.Record = RecordFormat.table,
+) -> None:
+    """Test whether treatments differ in AUC, by multi-reader multi-case ANOVA."""
+    from spectfarm.cli.readers_printing import print_analysis
+    from spectfarm.results.readers.analysis import Analysis
+    from spectfarm.results.readers.selection import select
+
+    selected = select(ratings, _selection(treatment, exclude, reader), name)
+    analysis = Analysis(selected, curve.value, fixed.value if fixed else None)
+    if format == RecordFormat.json:
+        print(json.dumps(analysis.record(), allow_nan=False))
+    else:
+        print_analysis(analysis)
+
+
+@app.command()
+def compare(
+    store: options.StoreArgument,
+    curve: _Curve = Curve.trapezoidal,
+    treatment: _Treatments = None,
+    exclude: _Exclude = None,
+    reader: _Readers = None,
+    name: _Name = None,
+    format: options.Record = RecordFormat.table,
+) -> None:
+    """Set the model observer beside the readers: rank correlation, and the internal noise that fits them best."""
+    from spectfarm.cli.readers_printing import print_comparison
+    from spectfarm.results.readers import model
+    from spectfarm.results.readers.analysis import Analysis
+    from spectfarm.results.readers.selection import select_study
+
+    study = _study(store, name)
+    analysis = Analysis(select_study(study, _selection(treatment, exclude, reader)), curve.value)
+    print_comparison(analysis, model.compare(study.protocol, analysis), format)
+
+
+@app.command()
+def export(
+    ratings: _Source,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A new .csv or .imrmc file.")],
+    treatment: _Treatments = None,
+    exclude: _Exclude = None,
+    reader: _Readers = None,
+    name: _Name = None,
+) -> None:
+    """Write test ratings for other programs: all so far as CSV, or those of finished readers for iMRMC."""
+    from spectfarm.results.readers.selection import select
+
+    if output.suffix.lower() not in (".csv", ".imrmc"):
+        raise InputError(f"{output} names no format. End it with .csv or .imrmc.")
+    selected = select(ratings, _selection(treatment, exclude, reader), name)
+    selected.export(output)
+    if selected.unfinished:
+        print(f"Not finished: reader {', '.join(selected.unfinished)}.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Multi-reader multi-case ANOVA: the jackknife method of Dorfman, Berbaum and Metz, with Hillis's degrees of freedom."""
+"""Multi-reader multi-case ANOVA: the jackknife of Dorfman, Berbaum and Metz, with Hillis's degrees of freedom."""
 
 from dataclasses import dataclass
 from itertools import combinations

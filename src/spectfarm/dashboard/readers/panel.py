@@ -1,0 +1,151 @@
+"""Each reader's AUC, and the readers' mean beside the model observer: Figures 2 and 4 of Gilland et al. (2006)."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, Legend, Select, UIElement
+
+from spectfarm.dashboard import theme
+from spectfarm.dashboard.panel import Empty, Panel
+from spectfarm.formats.ratings import SIMULATED
+from spectfarm.results.readers.analysis import Analysis
+from spectfarm.results.readers.protocol import Protocol
+from spectfarm.results.readers.selection import select_study
+from spectfarm.results.readers.study import ReaderStudy
+from spectfarm.store.readings import study_names
+
+_UPDATE_KEYS = ("reconstruction.subsets", "reconstruction.iterations")
+
+
+class _Axis(NamedTuple):
+    title: str
+    ticks: dict[str, str]
+
+
+class _Findings(NamedTuple):
+    axis: _Axis
+    simulated: bool
+    readers: pd.DataFrame
+    models: pd.DataFrame
+    words: theme.Html
+
+
+def _axis(protocol: Protocol) -> _Axis:
+    """By the number of OS-EM updates where nothing else varies, as in the paper."""
+    if not all(
+        block.settings.keys() == set(_UPDATE_KEYS) and all(block.settings.values()) for block in protocol.blocks
+    ):
+        return _Axis("Treatment", {block.name: block.name.replace(" ", "\n") for block in protocol.blocks})
+    pairs = {block.name: [block.settings[key] for key in _UPDATE_KEYS] for block in protocol.blocks}
+    ordered = sorted((subsets * iterations, subsets, iterations, name) for name, (subsets, iterations) in pairs.items())
+    times = "\N{MULTIPLICATION SIGN}"
+    ticks = {name: f"{updates}\n({subsets} {times} {iterations})" for updates, subsets, iterations, name in ordered}
+    return _Axis(f"Updates (subsets {times} iterations)", ticks)
+
+
+def _findings(study: ReaderStudy, curve: Any) -> _Findings | str:
+    """What to draw, or why there is nothing yet."""
+    from spectfarm.results.readers.model import compare  # SciPy's statistics are slow to import.
+
+    selected, progress = select_study(study), study.progress()
+    if len(selected.unfinished) == len(progress):
+        counts = "; ".join(f"reader {row.reader}: {row.rated} of {row.total}" for row in progress.itertuples())
+        return f"No reader has finished yet. Images rated by {counts}."
+    analysis = Analysis(selected, curve)
+    comparison, simulated = compare(study.protocol, analysis), analysis.ratings.simulated
+    readers = analysis.readers()
+    mean = analysis.treatments().assign(series=f"mean of {f'{SIMULATED} ' * simulated}readers")
+    words = theme.tag(
+        "div",
+        theme.tag("p", f"Reader study {study.readings.name}. {analysis.description()} {analysis.verdict()}"),
+        theme.table(*comparison.summary()),
+    )
+    return _Findings(
+        _axis(study.protocol),
+        simulated,
+        readers.assign(series="reader " + readers["reader"]),
+        pd.concat([mean, comparison.points.assign(series="model, " + comparison.points["model"])]),
+        words,
+    )
+
+
+class _AucChart:
+    """A line for each `series` of a table, with its intervals side by side."""
+
+    def __init__(self, name: str, colours: tuple[str, ...]) -> None:
+        self.colours = colours
+        self.points = ColumnDataSource({key: [] for key in ("x", "auc", "low", "high", "colour", "marker", "series")})
+        self.points.data["treatment"] = []
+        self.lines = ColumnDataSource({"xs": [], "ys": [], "colour": []})
+        self.plot = plot = theme.chart(name, y_label="AUC", width=theme.WIDTH, height=380)
+        plot.add_layout(Legend(border_line_color=None, location="top_left"), "right")
+        plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=self.lines)
+        plot.segment("x", "low", "x", "high", line_color="colour", line_alpha=0.6, source=self.points)
+        marks = plot.scatter(
+            "x", "auc", size=8, color="colour", marker="marker", legend_field="series", source=self.points
+        )
+        plot.add_tools(HoverTool(renderers=[marks], tooltips="@series<br>@treatment<br>AUC @auc{0.000}", visible=False))
+        plot.xgrid.visible = False
+
+    def show(self, table: pd.DataFrame, axis: _Axis, title: str) -> None:
+        number, names = pd.factorize(table["series"])
+        places = table["treatment"].map({name: place for place, name in enumerate(axis.ticks)}).to_numpy()
+        table = table.assign(
+            number=number,
+            x=places + (number - (len(names) - 1) / 2) * min(0.06, 0.5 / len(names)),
+            colour=np.take(self.colours, number, mode="wrap"),
+            marker=np.take(theme.MARKERS[:-1], number, mode="wrap"),
+        ).sort_values(["number", "x"])
+        points = {key: table[key].tolist() for key in self.points.data}
+        if repr(points) != repr(dict(self.points.data)):  # As text, because NaN never equals itself.
+            series = [rows for _, rows in table.groupby("number")]
+            self.points.data = points
+            self.lines.data = {
+                "xs": [rows["x"].tolist() for rows in series],
+                "ys": [rows["auc"].tolist() for rows in series],
+                "colour": [rows["colour"].iloc[0] for rows in series],
+            }
+            self.plot.xaxis.ticker = FixedTicker(ticks=list(range(len(axis.ticks))))
+        self.plot.xaxis.update(axis_label=axis.title, major_label_overrides=dict(enumerate(axis.ticks.values())))
+        self.plot.title = title
+
+
+class Readers(Panel):
+    title = "Readers and the model observer"
+    caption = (
+        "Bars are 95% intervals. A model's AUC comes from its dA, and its noise is the variance added to its ratings; "
+        "the fitted noise brings it closest to the readers' mean."
+    )
+    live = True
+
+    def build(self) -> UIElement:
+        store = self.results.store
+        self._open: Callable[[str], ReaderStudy] = cache(lambda name: ReaderStudy(store, name))
+        self.name = self.control(Select(title="Reader study"))
+        self.curve = self.control(Select(title="AUC", value="trapezoidal", options=["trapezoidal", "binormal"]))
+        self.readers = _AucChart("readers", theme.COLOURS)
+        self.models = _AucChart("readers-and-model", (theme.INK, *theme.COLOURS[:-1]))
+        self.words = theme.text()
+        return Column(children=[self.readers.plot, self.models.plot, self.words])
+
+    def draw(self) -> None:
+        names = study_names(self.results.store)
+        self.name.update(options=names, visible=len(names) > 1)
+        self.curve.visible = bool(names)
+        if not names:
+            raise Empty("This store has no reader study. `spectfarm readers design` draws one.")
+        name, curve = self.name.value or names[0], self.curve.value
+        found = self.view.slowly(
+            "readers", (name, curve), lambda: _findings(self._open(name), curve), time.monotonic() // self.period_s
+        )
+        if isinstance(found, str):
+            raise Empty(found)
+        # In the figures themselves, so that a saved one says it too.
+        mark = f" ({SIMULATED} ratings)" if found.simulated else ""
+        self.readers.show(found.readers, found.axis, f"Each reader{mark}")
+        self.models.show(found.models, found.axis, f"The readers' mean and the model observer{mark}")
+        self.words.text = found.words

@@ -1,0 +1,105 @@
+"""The reading server: one private link for each reader."""
+
+import asyncio
+import secrets
+import socket
+import sys
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.web import Application, HTTPError, RequestHandler
+
+from spectfarm.dashboard.readers.session import Sessions
+from spectfarm.errors import InputError, StoreError
+from spectfarm.results.readers.study import ReaderStudy
+
+_FILES = {
+    "": ("page.html", "text/html"),
+    "page.js": ("page.js", "text/javascript"),
+    "page.css": ("page.css", "text/css"),
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+}
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    step: int
+    rating: int
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+    by_hand: bool = False
+
+
+class _Link(RequestHandler):
+    def initialize(self, sessions: Sessions) -> None:
+        self.sessions = sessions
+
+    def set_default_headers(self) -> None:
+        for name, value in _HEADERS.items():
+            self.set_header(name, value)
+
+    def log_exception(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        """Tornado's own would print the link, and a failure's text stays here since it may name a treatment's file."""
+        if not isinstance(error, HTTPError):
+            print(error if isinstance(error, StoreError | OSError) else repr(error), file=sys.stderr)
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self.finish("This link is not one of the study's. Ask for yours again." if status_code == 404 else self._reason)
+
+    def _reader(self, token: str) -> int:
+        for number, reader in enumerate(self.sessions.protocol.readers):
+            if secrets.compare_digest(reader.token.encode(), token.encode()):
+                return number
+        raise HTTPError(404)
+
+    async def get(self, token: str, slash: str, part: str) -> None:
+        reader = self._reader(token)
+        if not slash:
+            self.redirect(f"{token}/")
+        elif part == "screen":
+            self.write(await asyncio.to_thread(self.sessions.screen, reader))
+        elif part in _FILES:
+            name, kind = _FILES[part]
+            self.set_header("Content-Type", f"{kind}; charset=utf-8")
+            self.write(files(__package__).joinpath(name).read_bytes())
+        else:
+            raise HTTPError(404)
+
+    async def post(self, token: str, slash: str, part: str) -> None:
+        reader = self._reader(token)
+        if part != "rating":
+            raise HTTPError(405)
+        try:
+            answer = _Answer.model_validate_json(self.request.body)
+            self.write(await asyncio.to_thread(self.sessions.rate, reader, **dict(answer)))
+        except (ValidationError, InputError):
+            raise HTTPError(400) from None
+
+
+def serve(study: ReaderStudy, host: str, port: int, announce: Callable[[list[str]], None]) -> None:
+    """Serve until interrupted. `announce` gets each reader's link once it works. Port 0 takes any free port."""
+
+    async def run() -> None:
+        try:
+            sockets = bind_sockets(port, host)
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host."
+            ) from None
+        routes: Any = [(r"/([^/]*)(/?)(.*)", _Link, {"sessions": Sessions(study)})]
+        HTTPServer(Application(routes, log_function=lambda handler: None), max_body_size=1024).add_sockets(sockets)
+        name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        announce([f"http://{name}:{sockets[0].getsockname()[1]}/{reader.token}/" for reader in study.protocol.readers])
+        await asyncio.Event().wait()
+
+    asyncio.run(run())

@@ -1,0 +1,70 @@
+"""Which cases readers see, and in what order."""
+
+from itertools import product
+
+import numpy as np
+
+from spectfarm.errors import InputError
+from spectfarm.geometry import Array
+from spectfarm.results.readers.protocol import Case
+from spectfarm.study.design import Design
+
+
+def draw_cases(
+    design: Design, tested: Array, training: int, test: int, rng: np.random.Generator
+) -> tuple[list[Case], list[Case]]:
+    """Training and test cases that share none, each with equal numbers of every truth and location.
+
+    Test cases come from the draws that the model observer was `tested[draw]` on. The analysis takes cases to be
+    independent, so no anatomy or draw is used again until all have been.
+    """
+    cells = list(product(range(design.locations), (False, True)))
+    for name, count in (("training", training), ("test", test)):
+        if count % len(cells):
+            raise InputError(
+                f"--{name} {count} cannot be balanced over 2 truths and {design.locations} locations. "
+                f"Use a multiple of {len(cells)}."
+            )
+    trains, tests = training // len(cells), test // len(cells)
+    if tests > tested.sum() or trains + tests > design.draws:
+        raise InputError(
+            f"The study has {design.draws * len(cells)} cases, of which {tested.sum() * len(cells)} are test cases: "
+            f"too few for {training} training and {test} test images. "
+            "Lower --training and --test, or run it with more population.realizations."
+        )
+    rounds = [rng.permutation(design.realizations) + a * design.realizations for a in rng.permutation(design.anatomies)]
+    order = np.array(rounds).T.ravel()
+    pool = order[tested[order]]
+    unused_first = np.r_[order[~np.isin(order, pool[:test])], pool[:test]]
+    chosen: tuple[list[Case], list[Case]] = [], []
+    for cell, (location, present) in enumerate(cells):
+        testing, spare = np.roll(pool, -cell * tests)[:tests], np.roll(unused_first, -cell * trains)
+        for cases, draws in zip(chosen, (spare[~np.isin(spare, testing)][:trains], testing), strict=True):
+            for draw in draws.tolist():
+                anatomy, realization = divmod(draw, design.realizations)
+                cases.append(Case(anatomy=anatomy, realization=realization, location=location, present=present))
+    return chosen
+
+
+def block_orders(blocks: int, readers: int, rng: np.random.Generator) -> Array:
+    """`[reader, place]`: rows of a Williams square, with blocks given to its symbols by chance.
+
+    In the whole square (doubled in reverse if `blocks` is odd) each block takes each place, and follows each other
+    block, equally often. Fewer readers get evenly spaced rows, which keeps the blocks' mean places close.
+    """
+    place, reader = np.arange(blocks), np.arange(readers)
+    first = np.where(place % 2, (place + 1) // 2, -place // 2)
+    rows = (first + (reader * blocks // min(readers, blocks))[:, None]) % blocks
+    if blocks % 2:
+        backwards = reader // blocks % 2 == 1
+        rows[backwards] = rows[backwards, ::-1]
+    return rng.permutation(blocks)[rows]
+
+
+def steps(order: Array, training: int, test: int, rng: np.random.Generator) -> list[tuple[int, int]]:
+    """One reader's `(block, case)` in turn: each block's training cases and then its test cases, freshly shuffled."""
+    return [
+        (block, case)
+        for block in order.tolist()
+        for case in np.r_[rng.permutation(training), training + rng.permutation(test)].tolist()
+    ]

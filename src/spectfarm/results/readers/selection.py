@@ -1,0 +1,84 @@
+"""The ratings of a file or a store, narrowed to some treatments and readers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from spectfarm.errors import InputError
+from spectfarm.formats.ratings import Ratings, crossed, matching
+from spectfarm.formats.ratings_files import imrmc_text, read_ratings
+from spectfarm.results.text import csv_text
+from spectfarm.study.wording import blaming
+
+if TYPE_CHECKING:
+    from spectfarm.results.readers.study import ReaderStudy
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Names, or words that they hold, such as `subsets=1`. No `treatments` or `readers` means all of them."""
+
+    treatments: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    readers: Sequence[str] = ()
+
+    def keeps(self, treatments: Sequence[str], readers: Sequence[str]) -> tuple[set[str], set[str]]:
+        kept = matching(treatments, self.treatments, "treatment") or set(treatments)
+        if not (kept := kept - matching(treatments, self.exclude, "treatment")):
+            raise InputError("--exclude leaves no treatment. Exclude fewer.")
+        return kept, matching(readers, self.readers, "reader") or set(readers)
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Selected:
+    """`table` holds every selected rating. A store's `unfinished` readers have some of theirs still to give."""
+
+    source: str
+    table: pd.DataFrame
+    unfinished: list[str] = field(default_factory=list)
+
+    def ratings(self) -> Ratings:
+        finished = self.table[~self.table["reader"].isin(self.unfinished)]
+        if self.unfinished and not len(finished):
+            raise InputError(f"No reader of {self.source} has finished yet. `spectfarm readers status` shows how far.")
+        with blaming(f"{self.source}: "):
+            return crossed(finished)
+
+    def export(self, path: Path) -> None:
+        """To a new file: the finished readers if it ends in `.imrmc`, otherwise the whole table as CSV."""
+        text = imrmc_text(self.ratings()) if path.suffix.lower() == ".imrmc" else csv_text(self.table)
+        try:
+            with path.open("x", encoding="utf-8", newline="") as file:
+                file.write(text)
+        except (FileExistsError, FileNotFoundError, PermissionError) as error:
+            raise InputError(f"{path} cannot be created: {error.strerror}. Give another --output.") from None
+
+
+def select(source: str | Path, selection: Selection = EVERYTHING, name: str | None = None) -> Selected:
+    """From a rating file, or from the reader study `name` of a store."""
+    if "://" in str(source) or Path(source).is_dir():
+        from spectfarm.results.readers.study import ReaderStudy
+        from spectfarm.store.store import Store
+
+        return select_study(ReaderStudy(Store.open(source), name), selection)
+    table = read_ratings(source)
+    treatments, readers = selection.keeps(table["treatment"].unique().tolist(), table["reader"].unique().tolist())
+    return Selected(str(source), _narrowed(table, treatments, readers))
+
+
+def select_study(study: "ReaderStudy", selection: Selection = EVERYTHING) -> Selected:
+    protocol, table, names = study.protocol, study.table(), study.progress()["reader"].tolist()
+    treatments, readers = selection.keeps([block.name for block in protocol.blocks], names)
+    table = _narrowed(table, treatments, readers)
+    given, due = table["reader"].value_counts(), len(treatments) * (len(protocol.cases) - protocol.training)
+    return Selected(study.readings.store.name, table, [n for n in names if n in readers and given.get(n, 0) < due])
+
+
+def _narrowed(table: pd.DataFrame, treatments: set[str], readers: set[str]) -> pd.DataFrame:
+    return table[table["treatment"].isin(treatments) & table["reader"].isin(readers)]

@@ -1,0 +1,64 @@
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from spectfarm.cli import app
+from spectfarm.errors import InputError
+from spectfarm.results.readers.study import ReaderStudy
+from spectfarm.store.store import Store
+
+
+def readers(*arguments):
+    result = CliRunner().invoke(app, ["readers", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def store(binary, tmp_path_factory):
+    store = shutil.copytree(binary.store.name, tmp_path_factory.mktemp("readers") / "study.zarr")
+    assert "iterations=3 cutoff=0.2" in readers("design", store, "--readers", "A, B", "--training", 4, "--test", 12)
+    study = ReaderStudy(Store.open(store))
+    for number, reader in enumerate(study.protocol.readers):
+        for step, (block, case) in enumerate(reader.steps):
+            study.rate(number, step, 1 + (case * (block + 2) + number) % 5 + study.protocol.cases[case].present)
+    return store
+
+
+@pytest.mark.parametrize("name", ["ratings.csv", "ratings.imrmc"])
+def test_an_export_gives_the_stores_analysis_and_never_overwrites(store, tmp_path, name):
+    readers("export", store, "--output", tmp_path / name)
+    stored, exported = (json.loads(readers("analyze", path, "--format", "json")) for path in (store, tmp_path / name))
+    assert exported == stored
+    assert (len(stored["auc"]), stored["df1"], stored["simulated"]) == (4, 3, True)
+    assert {"f", "df2", "p"} <= stored.keys()
+    with pytest.raises(InputError, match="File exists"):
+        readers("export", store, "--output", tmp_path / name)
+
+
+@pytest.mark.parametrize("command", ["status", "analyze", "compare"])
+@pytest.mark.parametrize("format", ["table", "json"])
+def test_every_listing_calls_scripted_ratings_simulated(store, command, format):
+    text = readers(command, store, "--format", format)
+    assert "Simulated ratings" in text or "(simulated)" in text or '"simulated": true' in text
+
+
+def test_options_reach_the_analysis(store):
+    options = "--curve", "binormal", "--fixed", "cases", "--exclude", "cutoff=0.1", "--format", "json"
+    record = json.loads(readers("analyze", store, *options))
+    assert list(record["auc"]) == ["iterations=1 cutoff=0.2", "iterations=3 cutoff=0.2"]
+    assert (record["curve"], record["fixed"], record["df2"]) == ("binormal", "cases", 1)
+
+
+def test_the_fitted_noise_is_at_least_as_close_as_any_that_was_run(store):
+    run, fitted = json.loads(readers("compare", store, "--format", "json"))["agreement"]
+    assert (run["fitted"], fitted["fitted"]) == (False, True)
+    assert fitted["rmse"] <= run["rmse"] + 1e-6
+
+
+def test_names_stay_text_in_a_spreadsheet(tmp_path):
+    (tmp_path / "a.csv").write_text("reader,treatment,case,truth,rating\n=simulated(),@x,1,0,-2\n")
+    readers("export", tmp_path / "a.csv", "--output", tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text().splitlines()[1] == "'=simulated(),'@x,1,0,-2.0"

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+
+from spectfarm.errors import InputError
+from spectfarm.formats import ratings_files
+from spectfarm.formats.ratings import crossed
+from spectfarm.formats.ratings_files import imrmc_text, read_ratings
+
+TREATMENTS, READERS, CASES = ["fbp", "osem"], ["simulated 2", "simulated 10"], ["1", "2", "3", "4", "5"]
+TRUTH = [0, 0, 0, 1, 1]
+VALUES = np.random.default_rng(0).integers(-20, 60, (2, 2, 5)) / 4
+HEADING = ["reader", "treatment", "case", "truth", "rating"]
+ROWS = [[READERS[r], TREATMENTS[t], CASES[c], str(TRUTH[c]), str(x)] for (t, r, c), x in np.ndenumerate(VALUES)]
+
+
+def joined(rows, separator=",", end="\n"):
+    return "".join(separator.join(row) + end for row in rows)
+
+
+CLEAN = joined([HEADING, *ROWS])
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, name="ratings.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return crossed(read_ratings(tmp_path / name))
+
+    return load
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": joined([HEADING, *ROWS], ";", "\r\n").replace(".", ","),
+    "quoted decimal commas": joined([[f'"{cell}"' for cell in row] for row in [HEADING, *ROWS]]).replace(".", ","),
+    "tabs": joined([HEADING, *ROWS], "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "letter case": joined([[cell.upper() for cell in HEADING], *ROWS[:-1], [cell.upper() for cell in ROWS[-1]]]),
+    "other headings": joined([["Reader ID", "Modality", "case_id", "Truth", "Score"], *ROWS]),
+    "column and row order": joined(row[::-1] for row in [HEADING, *ROWS[::-1]]),
+    "title line": "Ratings, by reader; pilot,,,,\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n,,,,\n \n"),
+    "spaces and spare columns": joined([[*HEADING, "note", ""], *([*row, "x", ""] for row in ROWS)], " , "),
+    "truth in words": joined([HEADING, *([*row[:3], ("Absent", "PRESENT")[int(row[3])], row[4]] for row in ROWS)]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_ratings(load, form):
+    ratings = load(SAVED[form])
+    assert (ratings.treatments, ratings.readers, ratings.cases) == (TREATMENTS, READERS, CASES)
+    assert ratings.truth.tolist() == TRUTH
+    assert np.array_equal(ratings.values, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (ROWS[:7] + ROWS[8:], "no rating for reader simulated 10, case 3, treatment fbp"),
+        (ROWS[:-1], "no rating for reader simulated 10, case 5, treatment osem"),
+        ([*ROWS, ROWS[11]], "more than one rating for reader simulated 2, case 2, treatment osem"),
+        ([[*ROWS[0][:3], "1", "2"], *ROWS[1:]], "truth is 1 for reader simulated 2, case 1, treatment fbp, but 0"),
+        ([ROWS[0][:4], *ROWS[1:]], "Line 2: there is no rating for reader simulated 2, case 1"),
+        ([*ROWS[:-1], [*ROWS[-1][:4], "NaN"]], "Line 21: the rating is 'NaN' for reader simulated 10, case 5"),
+        ([[*ROWS[0][:3], "2", "2"], *ROWS[1:]], "Line 2: the truth is '2'"),
+        ([[*ROWS[0][:4], "2,5"], *ROWS[1:]], "Line 2 has more cells"),
+        ([[*ROWS[0][:4], '"2,5"'], *ROWS[1:]], "one kind of decimal mark"),
+        ([[*row[:4], '"1,250"'] for row in ROWS], "the rating is '1,250'"),
+        ([], "no ratings"),
+    ],
+)
+def test_faulty_ratings_are_refused_by_name(load, rows, message):
+    with pytest.raises(InputError, match=message):
+        load(joined([HEADING, *rows]))
+
+
+def test_files_that_are_not_rating_tables_are_refused(load, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"ratings\.csv: No column is headed truth"):
+        load(CLEAN.replace("truth", "label"))
+    with pytest.raises(InputError, match="two columns give the rating"):
+        load(CLEAN.replace("rating", "rating,score"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        load(CLEAN, encoding="utf-16")
+    with pytest.raises(InputError, match="cannot be read"):
+        read_ratings(tmp_path / "absent.csv")
+    monkeypatch.setattr(ratings_files, "MOST_BYTES", 10)
+    with pytest.raises(InputError, match="the most that a rating file may be"):
+        load(CLEAN)
+
+
+def lrc():
+    """With small ratings meaning present in the second treatment."""
+    lines = ["A title"]
+    for r, reader in enumerate(READERS):
+        cases = [f"  {first}\t{-second}  case {c}" for c, (first, second) in enumerate(VALUES[:, r].T)]
+        lines += [reader, *([' "fbp" "osem"', "  L  s"] if r == 0 else []), *cases[:3], "*", *cases[3:], "*"]
+    return "\r\n".join([*lines, "#", ""])
+
+
+def test_labmrmc_ratings_are_turned_so_that_large_means_present(load):
+    ratings = load(lrc(), "a.LRC")
+    assert (ratings.treatments, ratings.readers) == (TREATMENTS, READERS)
+    assert np.array_equal(ratings.values[..., ~ratings.truth], VALUES[..., :3])
+    assert np.array_equal(ratings.values[..., ratings.truth], VALUES[..., 3:])
+
+
+def test_an_imrmc_export_reads_back_and_says_that_it_is_simulated(load):
+    text = imrmc_text(load(CLEAN))
+    assert text.startswith("Simulated ratings\nN0:3\nN1:2\nNR:2\nNM:2\nBEGIN DATA:\n-1,1,truth,0\n")
+    again = load(text, "a.imrmc")
+    assert again.simulated
+    assert np.array_equal(again.values, VALUES)
+
+
+def test_cut_or_contradictory_exchange_files_are_refused(load):
+    text = imrmc_text(load(CLEAN))
+    with pytest.raises(InputError, match="says NM:2, but holds 1"):
+        load(text[: text.index("simulated 2,1,osem")], "a.imrmc")
+    with pytest.raises(InputError, match="case 4 a second, different truth"):
+        load(text + "-1,4,truth,0\n", "a.imrmc")
+    with pytest.raises(InputError, match="no truth for reader simulated 2, case 4"):
+        load(text.replace("-1,4,truth,1\n", ""), "a.imrmc")
+    with pytest.raises(InputError, match="ends at reader simulated 2 without"):
+        load(lrc()[: lrc().index("simulated 10")], "a.lrc")
+
+
+def test_the_example_of_imrmc_is_read(reference):
+    ratings = crossed(read_ratings(reference / "readers/fda_example.imrmc"))
+    assert (ratings.values.shape, ratings.truth.sum()) == ((2, 5, 80), 40)
+    assert ratings.values[1, 4, ratings.cases.index("posCase39")] == -1.256

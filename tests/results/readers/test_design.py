@@ -1,0 +1,147 @@
+import shutil
+import warnings
+
+import numpy as np
+import pytest
+import zarr
+
+import spectfarm
+from spectfarm.errors import InputError, StoreError
+from spectfarm.results.readers import model
+from spectfarm.results.readers.analysis import Analysis
+from spectfarm.results.readers.design import design_study
+from spectfarm.results.readers.selection import select, select_study
+from spectfarm.results.readers.study import ReaderStudy
+from spectfarm.study.stages.features import Channels, channel_images
+
+SMALL = {"training": 4, "test": 16, "seed": 1}
+
+
+@pytest.fixture(scope="module")
+def noisy(tiny, binary, client, tmp_path_factory):
+    """`tiny` with half its cases held out, at two levels of internal noise."""
+    store = shutil.copytree(binary.store.name, tmp_path_factory.mktemp("noisy") / "study.zarr")
+    return spectfarm.run(tiny | {"observer.internal_noise": [0, 30], "observer.training": "hold-out"}, store, client)
+
+
+@pytest.fixture
+def results(noisy, tmp_path):
+    return spectfarm.open(shutil.copytree(noisy.store.name, tmp_path / "study.zarr"))
+
+
+def simulate(study, reader, steps=None, **marks):
+    rng = np.random.default_rng(reader)
+    for step, (_, case) in enumerate(study.protocol.readers[reader].steps[:steps]):
+        study.rate(reader, step, int(rng.integers(1, 5)) + 2 * study.protocol.cases[case].present, **marks)
+
+
+def test_readers_see_the_pictures_that_the_model_observer_was_tested_on(results):
+    study = design_study(results, 2, **SMALL)
+    protocol = study.protocol
+    assert [len(block.models) for block in protocol.blocks] == [2] * 4
+    assert protocol.blocks[0].name == "iterations=1 cutoff=0.1"
+    for block in protocol.blocks:
+        treatment = results.catalogue.select(block.settings)[0]
+        source, features = results.catalogue.lineage(treatment)[0], results.features(treatment).values[0, 0]
+        table = results.cases(treatment).reset_index().set_index(["realization", "location", "truth"])
+        crop, zoom = source["screen"]["crop"], source["screen"]["zoom"]
+        channels = Channels(**source["channels"] | {"parameters": tuple(source["channels"]["parameters"])})
+        shown = zip(protocol.cases, study.readings.pictures(block.pictures), block.crosshairs, strict=True)
+        for number, (case, picture, crosshair) in enumerate(shown):
+            row = table.loc[case.realization, case.location, "present" if case.present else "absent"]
+            weights = channel_images(channels, crop, zoom, tuple((share - 0.5) * crop for share in crosshair))
+            assert np.tensordot(weights, picture) == pytest.approx(features[row["case"]], rel=1e-4, abs=1e-3)
+            assert number < protocol.training or np.isfinite(row["rating"])
+
+
+def test_each_block_trains_and_then_tests_in_an_order_of_its_own(results):
+    protocol = design_study(results, ["A", "B"], **SMALL).protocol
+    steps = np.array([reader.steps for reader in protocol.readers]).reshape(8, 20, 2)
+    assert (steps[..., 0] == steps[:, :1, 0]).all()
+    assert (np.sort(steps[:, :4, 1]) == np.arange(4)).all()
+    assert (np.sort(steps[:, 4:, 1]) == np.arange(4, 20)).all()
+    assert len(np.unique(steps[..., 1], axis=0)) == 8
+    assert [protocol.sitting(place) for place in range(4)] == [0, 0, 1, 1]
+
+
+def test_a_seed_repeats_the_study_but_never_its_links(results):
+    first, again = (design_study(results, 1, name=name, treatments=[0], **SMALL).protocol for name in "ab")
+    unseeded = [design_study(results, 1, name=name, treatments=[0], training=4, test=16).protocol for name in "cd"]
+    assert (first.cases, first.readers[0].steps) == (again.cases, again.readers[0].steps)
+    assert first.readers[0].token != again.readers[0].token
+    assert unseeded[0].cases != unseeded[1].cases
+    with pytest.raises(InputError, match="named a, which is kept"):
+        design_study(results, name="a", **SMALL)
+    with pytest.raises(InputError, match="--name: a, b, c, d"):
+        ReaderStudy(results.store)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"readers": 0}, "Use 1 to 100"),
+        ({"readers": ["A", "a"]}, "different name"),
+        ({"readers": ["=1+1"]}, "starting with a letter"),
+        ({"name": "../up"}, "cannot name a reader study"),
+        ({"test": 96}, "too few"),
+        ({"test": 10**6}, "the most is 20,000"),
+        ({"size_cm": float("nan")}, "--size-cm"),
+    ],
+)
+def test_a_design_that_cannot_be_read_is_refused_and_writes_nothing(noisy, options, message):
+    with pytest.raises(InputError, match=message):
+        design_study(noisy, **SMALL | options)
+    assert not noisy.store.folder.exists("readings")
+
+
+def test_a_three_class_study_is_refused(dual):
+    with pytest.raises(InputError, match=r"observer\.classes = 2"):
+        design_study(dual)
+
+
+def test_the_first_rating_stands_and_a_program_is_called_simulated(results):
+    study = design_study(results, ["A", "B"], **SMALL)
+    assert [study.rate(0, 0, 5), study.rate(0, 0, 2), ReaderStudy(results.store).next_step(0)] == [5, 5, 1]
+    assert study.progress()["reader"].tolist() == ["A (simulated)", "B"]
+    with pytest.raises(InputError, match="from 1 to 6"):
+        study.rate(0, 1, 7)
+    file = results.store.folder.root / "readings/studies/main/0/0.json"
+    file.write_text(file.read_text().replace('"rating": 5', '"rating": 4'))
+    with pytest.raises(StoreError, match=r"0/0\.json is missing or damaged"):
+        ReaderStudy(results.store).table()
+
+
+def test_unfinished_readers_are_named_and_left_out(results):
+    study = design_study(results, 3, **SMALL)
+    simulate(study, 2, steps=30)
+    with pytest.raises(InputError, match="has finished yet"):
+        Analysis(select_study(study))
+    simulate(study, 0), simulate(study, 1)
+    analysis = Analysis(select_study(study))
+    assert (analysis.ratings.values.shape, analysis.unfinished) == ((4, 2, 16), ["3 (simulated)"])
+    assert len(study.table()) == 2 * 64 + 16 + 6
+
+
+def test_ratings_outlive_the_simulation_and_the_store_stays_plain_zarr(tiny, client, results):
+    study, root = design_study(results, 2, **SMALL), results.store.folder.root
+    simulate(study, 0), simulate(study, 1)
+
+    def findings():
+        analysis = Analysis(select(root))
+        return analysis.record(), model.compare(ReaderStudy(results.store).protocol, analysis).points.to_csv()
+
+    before = findings()
+    spectfarm.run(tiny | {"reconstruction.iterations": 3, "display.cutoff": 0.2}, root, client)
+    with warnings.catch_warnings(action="error"):
+        assert "readings" in dict(zarr.open_group(root, mode="r").members(max_depth=None))
+    for stage in ("images", "features", "scores", "results"):
+        shutil.rmtree(root / stage)
+    assert findings() == before
+
+
+def test_the_noise_model_reproduces_the_observers_that_were_run(results):
+    for block in design_study(results, 1, **SMALL).protocol.blocks:
+        quiet, loud = block.models
+        assert loud.auc[0] != pytest.approx(quiet.auc[0], rel=1e-3)
+        for score in block.models:
+            assert model.model_auc(quiet.shift, quiet.variance, score.internal_noise) == pytest.approx(score.auc[0])

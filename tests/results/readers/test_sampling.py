@@ -1,0 +1,48 @@
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from spectfarm.errors import InputError
+from spectfarm.results.readers.sampling import block_orders, draw_cases
+from spectfarm.study.design import Design
+
+CLASSES = ("absent", "present")
+
+
+@pytest.mark.parametrize("design", [Design(1, 400, 3, CLASSES), Design(1, 32, 3, CLASSES), Design(200, 3, 2, CLASSES)])
+def test_cases_are_balanced_and_no_test_case_is_trained_on(design):
+    tested = design.groups % 2 == 1
+    training, test = draw_cases(design, tested, 48, 96, np.random.default_rng(0))
+    for cases, count in ((training, 48), (test, 96)):
+        cells = Counter((case.location, case.present) for case in cases)
+        assert list(cells.values()) == [count // (2 * design.locations)] * 2 * design.locations
+    assert len({*training, *test}) == 144
+    assert all(tested[case.anatomy * design.realizations + case.realization] for case in test)
+
+
+def test_no_patient_is_tested_twice_while_others_are_left():
+    _, test = draw_cases(Design(100, 5, 3, CLASSES), np.ones(500, bool), 48, 96, np.random.default_rng(1))
+    assert len({case.anatomy for case in test}) == 96
+
+
+@pytest.mark.parametrize(("test", "message"), [(100, "multiple of 6"), (126, "too few for 0 training and 126 test")])
+def test_counts_that_cannot_be_drawn_are_refused(test, message):
+    with pytest.raises(InputError, match=message):
+        draw_cases(Design(1, 20, 3, CLASSES), np.ones(20, bool), 0, test, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(("blocks", "readers"), [(2, 2), (4, 4), (5, 10), (10, 20)])
+def test_a_full_set_of_readers_balances_places_and_neighbours(blocks, readers):
+    orders = block_orders(blocks, readers, np.random.default_rng(0))
+    assert (np.sort(orders, 0) == np.sort(np.arange(readers) % blocks)[:, None]).all()
+    neighbours = Counter(pair for order in orders.tolist() for pair in pairwise(order))
+    assert list(neighbours.values()) == [readers // blocks] * blocks * (blocks - 1)
+
+
+def test_the_papers_five_readers_give_ten_blocks_nearly_the_same_mean_place():
+    orders = block_orders(10, 5, np.random.default_rng(0))
+    assert (np.sort(orders) == np.arange(10)).all()
+    assert all(len(set(column)) == 5 for column in orders.T)
+    assert np.ptp(np.argsort(orders).mean(0)) < 0.21

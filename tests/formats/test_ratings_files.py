@@ -66,6 +66,8 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_ratings(load, form):
         ([[*ROWS[0][:4], "2,5"], *ROWS[1:]], "Line 2 has more cells"),
         ([[*ROWS[0][:4], '"2,5"'], *ROWS[1:]], "one kind of decimal mark"),
         ([[*row[:4], '"1,250"'] for row in ROWS], "the rating is '1,250'"),
+        ([[ROWS[0][0], "fpb", *ROWS[0][2:]], *ROWS[1:]], "Only one row has the treatment 'fpb'"),
+        ([["\x1b[2J", *ROWS[0][1:]], *ROWS[1:]], "Line 2: the reader is .* plain name"),
         ([], "no ratings"),
     ],
 )

@@ -57,9 +57,14 @@ def crossed(table: pd.DataFrame) -> Ratings:
         raise InputError(f"There is more than one rating for {cell(twice[0])}{_more(len(twice))}. Keep one.")
     if lacking := int(np.prod(shape)) - len(filled):
         first = np.argmax(np.r_[filled, -1] != np.arange(len(filled) + 1))
+        strays = [
+            f" Only one row has the {kind} {names[uses.argmin()]!r}: check its spelling."
+            for kind, names, codes in (("treatment", treatments, t), ("reader", readers, r), ("case", cases, c))
+            if (uses := np.bincount(codes)).min() == 1 < uses.max() - 1
+        ]
         raise InputError(
             f"There is no rating for {cell(int(first))}{_more(lacking)}. Every reader must rate every case "
-            "in every treatment: add it, or leave out that reader, treatment or case."
+            f"in every treatment: add it, or leave out that reader, treatment or case.{''.join(strays)}"
         )
     values = table["rating"].to_numpy(float)[np.argsort(flat)].reshape(shape)
     return Ratings(treatments, readers, cases, present, values)

@@ -3,10 +3,12 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +33,7 @@ def read_ratings(path: str | Path) -> pd.DataFrame:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"It is over {MOST_BYTES // 10**6} MB, the most that a rating file may be.")
-        text = path.read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
         if "\0" in text:
             raise UnicodeError
         return {".lrc": _lrc, ".imrmc": _imrmc}.get(path.suffix.lower(), _csv)(text)
@@ -63,7 +65,8 @@ def _csv(text: str) -> pd.DataFrame:
         raise InputError(f"No column is headed {', '.join(lacking)}. Head the columns {', '.join(COLUMNS)}.")
     if twice := [name for name in COLUMNS if found.count(name) > 1]:
         raise InputError(f"Line {start}: two columns give the {twice[0]}. Rename or remove one.")
-    pick, width, rows = itemgetter(*map(found.index, COLUMNS)), len(found), []
+    pick, width = itemgetter(*map(found.index, COLUMNS)), len(found)
+    rows: list[Any] = []
     for line, cells in _records(text, separator):
         if len(cells) > width and line > start and "".join(cells[width:]).strip():
             raise InputError(
@@ -85,13 +88,14 @@ def _table(rows: Sequence[_Row], separator: str = ",") -> pd.DataFrame:
         codes, texts = pd.factorize(np.array(columns[COLUMNS.index(name)], object))
         values = [convert(text.strip()) for text in texts]
         if None in values:
-            line, reader, treatment, case, *_ = rows[np.argmax(codes == values.index(None))]
+            line, reader, treatment, case, *_ = rows[int(np.argmax(codes == values.index(None)))]
             text = texts[values.index(None)].strip()
             fault = f"the {name} is {text[:40]!r}" if text else f"there is no {name}"
-            raise InputError(f"Line {line}: {fault} for reader {reader}, case {case}, treatment {treatment}. {remedy}")
+            whose = "" if name in COLUMNS[:3] else f" for reader {reader}, case {case}, treatment {treatment}"
+            raise InputError(f"Line {line}: {fault}{whose}. {remedy}")
         return np.array(values, object if name in COLUMNS[:3] else None)[codes]
 
-    table = {name: converted(name, lambda text: " ".join(text.split()) or None, "Fill it in.") for name in COLUMNS[:3]}
+    table = {name: converted(name, _name, "Give a plain name, or remove the row.") for name in COLUMNS[:3]}
     table["truth"] = converted("truth", lambda text: _TRUTHS.get(text.lower()), "Use 0 for absent and 1 for present.")
     comma = _decimal_comma(set(columns[-1]), separator)
 
@@ -101,6 +105,11 @@ def _table(rows: Sequence[_Row], separator: str = ",") -> pd.DataFrame:
 
     table["rating"] = converted("rating", number, "Give a number, with one kind of decimal mark and no other mark.")
     return pd.DataFrame(table, pd.Index(lines, name="line"))
+
+
+def _name(text: str) -> str | None:
+    name = " ".join(text.split())
+    return name if name and name.isprintable() else None
 
 
 def _decimal_comma(texts: Iterable[str], separator: str) -> bool:
@@ -115,7 +124,8 @@ def _imrmc(text: str) -> pd.DataFrame:
     """Free text and counts, `BEGIN DATA:`, then `reader,case,treatment,rating`; reader -1 or `truth` gives truths."""
     if not (begin := re.search(r"(?im)^\W*BEGIN DATA.*$", text)):
         raise InputError("There is no line `BEGIN DATA:`, which an iMRMC file has before its ratings.")
-    head, truths, rated = text[: begin.end()], {}, []
+    head, rated = text[: begin.end()], []
+    truths: dict[str, str] = {}
     for line, cells in _records("\n" * head.count("\n") + text[begin.end() :], ","):
         if len(cells) < 4 or "".join(cells[4:]).strip():
             raise InputError(f"Line {line} is not `reader,case,treatment,rating`. Use commas, and decimal points.")

@@ -38,11 +38,14 @@ class Readings:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
             raise InputError(f"{name} cannot name a reader study. Use up to 40 small letters, digits, - and _.")
         self.store, self.name, self._root = store, name, f"{_STUDIES}/{name}"
+        self._synced: set[str] = set()
 
     def _create(self, path: str, data: bytes) -> bool:
         created = self.store.folder.write(path, data, replace=False, durable=True)
         # Folders on the way may be new too. A file that was there already may be a killed writer's, not yet synced.
-        self.store.folder.sync([path, *map(str, PurePosixPath(path).parents[:-1])])
+        folders = set(map(str, PurePosixPath(path).parents[:-1])) - self._synced
+        self.store.folder.sync([path, *folders])
+        self._synced |= folders
         return created
 
     def _damaged(self, path: str) -> StoreError:

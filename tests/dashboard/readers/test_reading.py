@@ -1,0 +1,163 @@
+"""The reading server in its own process, and scripted readers in a real browser. Every rating here is simulated."""
+
+import base64
+import http.client
+import json
+import shutil
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+import spectfarm
+from spectfarm.results.readers.analysis import Analysis
+from spectfarm.results.readers.design import design_study
+from spectfarm.results.readers.selection import select
+
+TRAINING, TEST = 4, 8
+BLOCK = TRAINING + TEST
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def study(binary, tmp_path):
+    results = spectfarm.open(shutil.copytree(binary.store.name, tmp_path / "study.zarr"))
+    return design_study(results, ["A <b>", "B"], where={"display.cutoff": 0.2}, training=TRAINING, test=TEST)
+
+
+@pytest.fixture
+def start(study):
+    """Starts `readers serve`, and returns its process and links."""
+    servers = []
+
+    def start(port=0):
+        command = [sys.executable, "-m", "spectfarm", "readers", "serve", study.readings.store.name, f"--port={port}"]
+        servers.append(server := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return server, [server.stdout.readline().split()[-1] for _ in study.protocol.readers]
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.communicate()
+
+
+def ask(link, part, body=None):
+    address = urlsplit(link)
+    connection = http.client.HTTPConnection(address.netloc, timeout=60)
+    connection.request("POST" if body else "GET", address.path + part, body and json.dumps(body))
+    with connection.getresponse() as response:
+        answer = response.status, response.read()
+    connection.close()
+    return answer
+
+
+def reach(page, step):
+    """Go past any feedback and pauses, until this step's image is on the screen."""
+    ready = f'body[data-state=rating][data-step="{step}"]'
+    while page.wait_for_selector(f"{ready}, [data-state=paused], [data-state=feedback]") and not page.is_visible(ready):
+        page.keyboard.press("Space")
+
+
+def scripted(reader, step):
+    return 1 + (5 * step + step // 7 + 2 * reader) % 6
+
+
+def test_two_readers_lose_no_rating_when_the_server_is_killed(browser, study, start):
+    server, links = start()
+    pages = [browser.new_page() for _ in links]
+    for page, link in zip(pages, links, strict=True):
+        page.set_default_timeout(90_000)
+        page.goto(link)
+    for step in range(2 * BLOCK):
+        for page in pages:
+            reach(page, step)
+        if step == 7:
+            server.kill()
+            server.wait()
+        for reader, page in enumerate(pages):
+            page.keyboard.press(str(scripted(reader, step)))
+        if step == 7:
+            for reader, page in enumerate(pages):
+                page.wait_for_selector("text=not saved yet")
+                page.keyboard.press("1")
+                assert (page.get_attribute("body", "data-step"), study.next_step(reader)) == ("7", 7)
+            server, again = start(urlsplit(links[0]).port)
+            assert again == links
+        if step == 17:  # With both ratings on their way, and one reader then leaves and comes back.
+            server.kill()
+            server.wait()
+            start(urlsplit(links[0]).port)
+            reach(pages[1], 18)
+            pages[1].reload()
+    for reader, page in enumerate(pages):
+        page.wait_for_selector("text=All your ratings are saved")
+        assert page.inner_text("#reader") == f"Reader {study.protocol.readers[reader].name} (simulated)"
+        kept = [study.readings.rating(reader, step)["rating"] for step in range(2 * BLOCK)]
+        assert kept == [scripted(reader, step) for step in range(2 * BLOCK)]
+        page.close()
+    assert Analysis(select(study.readings.store.name)).ratings.readers == ["A <b> (simulated)", "B (simulated)"]
+
+
+def test_the_page_shows_the_stored_picture_and_tells_the_truth_only_in_training(browser, study, start):
+    page, protocol = browser.new_page(), study.protocol
+    page.set_default_timeout(90_000)
+    page.goto(start()[1][0])
+    reach(page, 0)
+    block, case = protocol.readers[0].steps[0]
+    stored = study.readings.pictures(protocol.blocks[block].pictures)[case]
+    drawn = page.eval_on_selector("canvas", "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+    assert (np.reshape(drawn, (*stored.shape, 4))[..., :3] == stored[..., None]).all()
+    frame, mark = (page.locator(name).bounding_box() for name in ("canvas", "#crosshair"))
+    assert frame["width"] == frame["height"] == pytest.approx(10 / 2.54 * 96, abs=1)
+    centre = [(mark[axis] + mark["width"] / 2 - frame[axis]) / frame["width"] for axis in "xy"]
+    assert centre == pytest.approx(protocol.blocks[block].crosshairs[case], abs=0.003)
+    page.keyboard.press("c")
+    assert not page.is_visible("#crosshair")
+    for step, (_, case) in enumerate(protocol.readers[0].steps[:BLOCK]):
+        reach(page, step)
+        page.keyboard.press("7")
+        page.keyboard.press("3")
+        if step < TRAINING:
+            page.wait_for_selector(f"text=The defect is {'present' if protocol.cases[case].present else 'absent'}.")
+        elif step < BLOCK - 1:
+            page.wait_for_selector(f'[data-state=rating][data-step="{step + 1}"]')
+            assert not page.inner_text("#feedback")
+    page.wait_for_selector("text=End of this sitting")
+    page.close()
+
+
+def test_only_the_pixels_depend_on_a_test_images_truth_or_treatment(study, start):
+    """The two readers meet different treatments and cases at each step, yet are told the same."""
+    links, protocol, marks = start()[1], study.protocol, {}
+    assert urlsplit(links[0]).hostname == "127.0.0.1"
+    assert protocol.readers[0].steps[0][0] != protocol.readers[1].steps[0][0]
+    for step in range(2 * BLOCK):
+        told = []
+        for link, reader in zip(links, protocol.readers, strict=True):
+            screen, case = json.loads(ask(link, "screen")[1]), protocol.cases[reader.steps[step][1]]
+            answer = json.loads(ask(link, "rating", {"step": step, "rating": 2})[1])
+            assert answer.keys() == {"rating", "next"} | ({"present"} if step % BLOCK < TRAINING else set())
+            crosshair = screen.pop("crosshair")
+            assert marks.setdefault(case.location, crosshair) == crosshair
+            told.append(screen | {"reader": "", "pixels": len(base64.b64decode(screen["pixels"]))})
+        assert told[0] == told[1]
+
+
+def test_wrong_links_and_ratings_are_refused_and_change_nothing(study, start):
+    link = start()[1][0]
+    assert ask(link[:-2] + "/", "screen")[0] == ask(link, "design.json")[0] == 404
+    for body in ({"step": 1, "rating": 3}, {"step": -1, "rating": 3}, {"step": 0, "rating": 0}, {"step": 0}, [1]):
+        assert ask(link, "rating", body)[0] == 400
+    assert study.next_step(0) == 0
+    first, again = (json.loads(ask(link, "rating", {"step": 0, "rating": rating})[1]) for rating in (4, 1))
+    assert first == again
+    assert (first["rating"], study.next_step(0)) == (4, 1)

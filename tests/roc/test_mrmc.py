@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -29,9 +27,9 @@ def left_out_areas(ratings, truth):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_random_readers_and_cases_agree_with_the_slow_oracle(reference, seed):
+def test_random_readers_and_cases_agree_with_the_slow_oracle(oracle, seed):
     ratings, truth = study(seed, effect=0.5)
-    slow, found = runpy.run_path(reference / "oracle.py")["dbm"](ratings, truth), dbm(ratings, truth)
+    slow, found = oracle.dbm(ratings, truth), dbm(ratings, truth)
     assert (found.f, found.df1, found.df2, found.p) == pytest.approx([slow[key] for key in ("F", "ndf", "ddf", "p")])
     for pair, change in found.differences.items():
         assert (change.value, change.low, change.high) == pytest.approx(slow["diffs"][pair])

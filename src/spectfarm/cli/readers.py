@@ -94,10 +94,11 @@ def design(
 def serve(
     store: options.StoreArgument,
     name: _Name = None,
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 5007,
+    port: Annotated[int, Option(metavar="N", help="0 takes any free port.")] = 5007,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
 ) -> None:
     """Print each reader's private link, and take their ratings until stopped."""
+    from spectfarm.dashboard.address import bind
     from spectfarm.dashboard.readers import server
 
     study = _study(store, name)
@@ -108,7 +109,7 @@ def serve(
             print(f"{reader.name}\t{link}", flush=True)
 
     with suppress(KeyboardInterrupt):
-        server.serve(study, host, port, announce)
+        server.serve(study, bind(host, port), announce)
 
 
 @app.command()

@@ -74,7 +74,7 @@ def dbm(
         means.append(MeanAuc(value, se, max(value - half, 0.0), min(value + half, 1.0), df))
     fewest = int(min(present.sum(), (~present).sum()))
     single = [
-        [share_estimate(area, terms, cases - 1, fewest) for area, terms in zip(*row, strict=True)]
+        [share_estimate(area, terms, np.inf, fewest) for area, terms in zip(*row, strict=True)]
         for row in zip(areas, group_influence(pseudo / cases), strict=True)
     ]
     if treatments == 1:

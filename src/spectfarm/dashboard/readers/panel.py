@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, Legend, Select, UIElement
+from bokeh.core.properties import value
+from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, Legend, LegendItem, Select, UIElement
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Empty, Panel
@@ -78,17 +79,15 @@ class _AucChart:
 
     def __init__(self, name: str, colours: tuple[str, ...]) -> None:
         self.colours = colours
-        self.points = ColumnDataSource({key: [] for key in ("x", "auc", "low", "high", "colour", "marker", "series")})
-        self.points.data["treatment"] = []
+        columns = ("series", "treatment", "x", "auc", "low", "high", "colour", "marker")
+        self.points = ColumnDataSource({key: [] for key in columns})
         self.lines = ColumnDataSource({"xs": [], "ys": [], "colour": []})
-        self.plot = plot = theme.chart(name, y_label="AUC", width=theme.WIDTH, height=380)
+        self.plot = plot = theme.chart(name, y_label="AUC", title="AUC", width=theme.WIDTH, height=380)
         plot.add_layout(Legend(border_line_color=None, location="top_left"), "right")
         plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=self.lines)
         plot.segment("x", "low", "x", "high", line_color="colour", line_alpha=0.6, source=self.points)
-        marks = plot.scatter(
-            "x", "auc", size=8, color="colour", marker="marker", legend_field="series", source=self.points
-        )
-        plot.add_tools(HoverTool(renderers=[marks], tooltips="@series<br>@treatment<br>AUC @auc{0.000}", visible=False))
+        self.marks = plot.scatter("x", "auc", size=8, color="colour", marker="marker", source=self.points)
+        plot.add_tools(HoverTool(renderers=[self.marks], tooltips="@series<br>@treatment<br>AUC @auc{0.000}", visible=False))
         plot.xgrid.visible = False
 
     def show(self, table: pd.DataFrame, axis: _Axis, title: str) -> None:
@@ -109,9 +108,13 @@ class _AucChart:
                 "ys": [rows["auc"].tolist() for rows in series],
                 "colour": [rows["colour"].iloc[0] for rows in series],
             }
+            self.plot.legend.items = [
+                LegendItem(label=value(name), renderers=[self.marks], index=points["series"].index(name))
+                for name in names
+            ]
             self.plot.xaxis.ticker = FixedTicker(ticks=list(range(len(axis.ticks))))
         self.plot.xaxis.update(axis_label=axis.title, major_label_overrides=dict(enumerate(axis.ticks.values())))
-        self.plot.title = title
+        self.plot.title.text = title
 
 
 class Readers(Panel):
@@ -120,12 +123,13 @@ class Readers(Panel):
         "Bars are 95% intervals. A model's AUC comes from its dA, and its noise is the variance added to its ratings; "
         "the fitted noise brings it closest to the readers' mean."
     )
+    classes = (2,)
     live = True
 
     def build(self) -> UIElement:
         store = self.results.store
         self._open: Callable[[str], ReaderStudy] = cache(lambda name: ReaderStudy(store, name))
-        self.name = self.control(Select(title="Reader study"))
+        self.name = self.control(Select(title="Reader study", value=min(study_names(store), default="")))
         self.curve = self.control(Select(title="AUC", value="trapezoidal", options=["trapezoidal", "binormal"]))
         self.readers = _AucChart("readers", theme.COLOURS)
         self.models = _AucChart("readers-and-model", (theme.INK, *theme.COLOURS[:-1]))

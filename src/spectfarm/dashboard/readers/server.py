@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tornado.httpserver import HTTPServer
-from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, RequestHandler
 
+from spectfarm.dashboard.address import url
 from spectfarm.dashboard.readers.session import Sessions
 from spectfarm.errors import InputError, StoreError
 from spectfarm.results.readers.study import ReaderStudy
@@ -86,20 +86,14 @@ class _Link(RequestHandler):
             raise HTTPError(400) from None
 
 
-def serve(study: ReaderStudy, host: str, port: int, announce: Callable[[list[str]], None]) -> None:
-    """Serve until interrupted. `announce` gets each reader's link once it works. Port 0 takes any free port."""
+def serve(study: ReaderStudy, listener: socket.socket, announce: Callable[[list[str]], None]) -> None:
+    """Serve until interrupted. `announce` gets each reader's link once it works."""
+    routes: Any = [(r"/([^/]*)(/?)(.*)", _Link, {"sessions": Sessions(study)})]
+    listener.setblocking(False)
 
     async def run() -> None:
-        try:
-            sockets = bind_sockets(port, host)
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host."
-            ) from None
-        routes: Any = [(r"/([^/]*)(/?)(.*)", _Link, {"sessions": Sessions(study)})]
-        HTTPServer(Application(routes, log_function=lambda handler: None), max_body_size=1024).add_sockets(sockets)
-        name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        announce([f"http://{name}:{sockets[0].getsockname()[1]}/{reader.token}/" for reader in study.protocol.readers])
+        HTTPServer(Application(routes, log_function=lambda handler: None), max_body_size=1024).add_sockets([listener])
+        announce([f"{url(listener)}{reader.token}/" for reader in study.protocol.readers])
         await asyncio.Event().wait()
 
     asyncio.run(run())

@@ -18,6 +18,8 @@ from spectfarm.simd import kernel
 # The jackknife refits once for each category, so its cost is quadratic in their number.
 _MOST_CATEGORIES = 2500
 _MOST_STEPS = 2000
+# A smaller gain in log-likelihood would drown in rounding, so such a step is the last and is taken untested.
+_SETTLED = 1e-9
 
 
 def binormal_auc(absent: ArrayLike, present: ArrayLike) -> float:
@@ -117,11 +119,12 @@ def _likelihood(counts: Array, point: Array, terms: Array) -> float:
 
 
 @kernel
-def _newton_step(point: Array, terms: Array, step: Array) -> float:
-    """Fill `step` and return the gain that it promises.
+def _newton_step(point: Array, terms: Array, step: Array, exact: bool) -> float:
+    """Fill `step` and return the gain that it promises, or NaN where the likelihood is not concave.
 
-    The likelihood is concave in the deviates, so Gauss-Newton always climbs. Its matrix is tridiagonal in the
-    thresholds with a border for a and b: eliminate down the diagonal, solve for a and b, and substitute back.
+    Only the product `b z` can make it so. Unless `exact`, that term's curvature is left out, and the step always
+    climbs. The matrix is tridiagonal in the thresholds with a border for a and b: eliminate down the diagonal, solve
+    for a and b, and substitute back.
     """
     size, b = len(point) - 2, point[-1]
     rows = np.zeros((size + 1, 5))  # pivot, multiplier, slope, and the borders for a and b
@@ -134,7 +137,7 @@ def _newton_step(point: Array, terms: Array, step: Array) -> float:
         factor = link / rows[k - 1, 0] if k else 0.0
         pivot = terms[0, 1, k] + b * b * own - factor * link
         g = terms[0, 0, k] + b * slope - factor * rows[k - 1, 2]
-        u, v = b * by_a - factor * rows[k - 1, 3], b * by_b - factor * rows[k - 1, 4]
+        u, v = b * by_a - factor * rows[k - 1, 3], b * by_b - exact * slope - factor * rows[k - 1, 4]
         rows[k, 0], rows[k, 1], rows[k, 2], rows[k, 3], rows[k, 4] = pivot, factor, g, u, v
         aa -= by_a + u * u / pivot
         ab -= by_b + u * v / pivot
@@ -142,6 +145,8 @@ def _newton_step(point: Array, terms: Array, step: Array) -> float:
         slope_a -= slope + u * g / pivot
         slope_b += slope * point[k] - v * g / pivot
         gain += g * g / pivot
+    if not aa * bb > ab * ab:
+        return math.nan
     step[-2] = (bb * slope_a - ab * slope_b) / (aa * bb - ab * ab)
     step[-1] = (aa * slope_b - ab * slope_a) / (aa * bb - ab * ab)
     for k in range(size - 1, -1, -1):
@@ -156,8 +161,12 @@ def _maximize(counts: Array, start: Array) -> Array:
     terms = np.empty((2, 3, counts.shape[1]))
     best = _likelihood(counts, point, terms)
     for _ in range(_MOST_STEPS):
-        if not _newton_step(point, terms, step) > 1e-12:
-            break
+        for exact in (True, False):
+            gain = _newton_step(point, terms, step, exact)
+            if gain >= 0:
+                break
+        if not gain > _SETTLED:
+            return point + step if gain >= 0 else point
         length, value = 2.0, -math.inf
         while not value > best:
             length /= 2

@@ -20,14 +20,6 @@ TRAINING, TEST = 4, 8
 BLOCK = TRAINING + TEST
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
 def study(binary, tmp_path):
     results = spectfarm.open(shutil.copytree(binary.store.name, tmp_path / "study.zarr"))
@@ -71,9 +63,9 @@ def scripted(reader, step):
     return 1 + (5 * step + step // 7 + 2 * reader) % 6
 
 
-def test_two_readers_lose_no_rating_when_the_server_is_killed(browser, study, start):
+def test_two_readers_lose_no_rating_when_the_server_is_killed(chromium, study, start):
     server, links = start()
-    pages = [browser.new_page() for _ in links]
+    pages = [chromium.new_page() for _ in links]
     for page, link in zip(pages, links, strict=True):
         page.set_default_timeout(90_000)
         page.goto(link)
@@ -107,8 +99,8 @@ def test_two_readers_lose_no_rating_when_the_server_is_killed(browser, study, st
     assert Analysis(select(study.readings.store.name)).ratings.readers == ["A <b> (simulated)", "B (simulated)"]
 
 
-def test_the_page_shows_the_stored_picture_and_tells_the_truth_only_in_training(browser, study, start):
-    page, protocol = browser.new_page(), study.protocol
+def test_the_page_shows_the_stored_picture_and_tells_the_truth_only_in_training(chromium, study, start):
+    page, protocol = chromium.new_page(), study.protocol
     page.set_default_timeout(90_000)
     page.goto(start()[1][0])
     reach(page, 0)

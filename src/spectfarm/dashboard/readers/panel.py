@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from bokeh.core.properties import value
-from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, Legend, LegendItem, Select, UIElement
+from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, LegendItem, Select, UIElement
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Empty, Panel
@@ -83,11 +83,13 @@ class _AucChart:
         self.points = ColumnDataSource({key: [] for key in columns})
         self.lines = ColumnDataSource({"xs": [], "ys": [], "colour": []})
         self.plot = plot = theme.chart(name, y_label="AUC", title="AUC", width=theme.WIDTH, height=380)
-        plot.add_layout(Legend(border_line_color=None, location="top_left"), "right")
+        theme.legend(plot, "right", orientation="vertical", spacing=2)
         plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=self.lines)
         plot.segment("x", "low", "x", "high", line_color="colour", line_alpha=0.6, source=self.points)
         self.marks = plot.scatter("x", "auc", size=8, color="colour", marker="marker", source=self.points)
-        plot.add_tools(HoverTool(renderers=[self.marks], tooltips="@series<br>@treatment<br>AUC @auc{0.000}", visible=False))
+        plot.add_tools(
+            HoverTool(renderers=[self.marks], tooltips="@series<br>@treatment<br>AUC @auc{0.000}", visible=False)
+        )
         plot.xgrid.visible = False
 
     def show(self, table: pd.DataFrame, axis: _Axis, title: str) -> None:

@@ -12,6 +12,7 @@ from spectfarm.results.readers.analysis import Analysis
 from spectfarm.results.readers.design import design_study
 from spectfarm.results.readers.selection import select, select_study
 from spectfarm.results.readers.study import ReaderStudy
+from spectfarm.store import pruning
 from spectfarm.study.stages.features import Channels, channel_images
 
 SMALL = {"training": 4, "test": 16, "seed": 1}
@@ -94,9 +95,11 @@ def test_a_design_that_cannot_be_read_is_refused_and_writes_nothing(noisy, optio
     assert not noisy.store.folder.exists("readings")
 
 
-def test_a_three_class_study_is_refused(dual):
+def test_a_three_class_study_is_refused(tiny, client, results):
+    three = {"observer.classes": 3, "reconstruction.iterations": 1, "display.cutoff": 0.2, "population.realizations": 8}
+    results = spectfarm.run(tiny | three, results.store.name, client)
     with pytest.raises(InputError, match=r"observer\.classes = 2"):
-        design_study(dual)
+        design_study(results)
 
 
 def test_the_first_rating_stands_and_a_program_is_called_simulated(results):
@@ -132,6 +135,8 @@ def test_ratings_outlive_the_simulation_and_the_store_stays_plain_zarr(tiny, cli
 
     before = findings()
     spectfarm.run(tiny | {"reconstruction.iterations": 3, "display.cutoff": 0.2}, root, client)
+    pruning.remove(results.store, pruning.surplus(results.store))
+    assert len(results.store.folder.names("readings/pictures")) == 4
     with warnings.catch_warnings(action="error"):
         assert "readings" in dict(zarr.open_group(root, mode="r").members(max_depth=None))
     for stage in ("images", "features", "scores", "results"):

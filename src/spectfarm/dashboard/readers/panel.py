@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from bokeh.core.properties import value
-from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, LegendItem, Select, UIElement
+from bokeh.models import Column, ColumnDataSource, FixedTicker, HoverTool, LegendItem, Select, Title, UIElement
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Empty, Panel
@@ -82,7 +82,8 @@ class _AucChart:
         columns = ("series", "treatment", "x", "auc", "low", "high", "colour", "marker")
         self.points = ColumnDataSource({key: [] for key in columns})
         self.lines = ColumnDataSource({"xs": [], "ys": [], "colour": []})
-        self.plot = plot = theme.chart(name, y_label="AUC", title="AUC", width=theme.WIDTH, height=380)
+        self.title = Title()
+        self.plot = plot = theme.chart(name, y_label="AUC", title=self.title, width=theme.WIDTH, height=380)
         theme.legend(plot, "right", orientation="vertical", spacing=2)
         plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=self.lines)
         plot.segment("x", "low", "x", "high", line_color="colour", line_alpha=0.6, source=self.points)
@@ -116,7 +117,7 @@ class _AucChart:
             ]
             self.plot.xaxis.ticker = FixedTicker(ticks=list(range(len(axis.ticks))))
         self.plot.xaxis.update(axis_label=axis.title, major_label_overrides=dict(enumerate(axis.ticks.values())))
-        self.plot.title.text = title
+        self.title.text = title
 
 
 class Readers(Panel):

@@ -1,7 +1,7 @@
 """A store's reader study: how far each reader is, recording a rating, and the ratings so far."""
 
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 import pandas as pd
 
@@ -48,7 +48,8 @@ class ReaderStudy:
     def _read(self, reader: int) -> tuple[str, dict[int, dict]]:
         """The name that a reader's ratings go by, and those ratings by step."""
         name = self.protocol.readers[reader].name
-        records = {step: self._rating(reader, step) for step in sorted(self.readings.rated(reader))}
+        steps = sorted(self.readings.rated(reader))
+        records = dict(zip(steps, self.readings.store.folder.each(partial(self._rating, reader), steps), strict=True))
         unmarked = SIMULATED not in name.lower() and any(record["simulated"] for record in records.values())
         return f"{name} ({SIMULATED})" if unmarked else name, records
 

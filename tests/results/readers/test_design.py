@@ -95,11 +95,9 @@ def test_a_design_that_cannot_be_read_is_refused_and_writes_nothing(noisy, optio
     assert not noisy.store.folder.exists("readings")
 
 
-def test_a_three_class_study_is_refused(tiny, client, results):
-    three = {"observer.classes": 3, "reconstruction.iterations": 1, "display.cutoff": 0.2, "population.realizations": 8}
-    results = spectfarm.run(tiny | three, results.store.name, client)
+def test_a_three_class_study_is_refused(dual):
     with pytest.raises(InputError, match=r"observer\.classes = 2"):
-        design_study(results)
+        design_study(dual)
 
 
 def test_the_first_rating_stands_and_a_program_is_called_simulated(results):

@@ -19,6 +19,7 @@ from spectfarm.dashboard.panel import View
 from spectfarm.dashboard.panels.progress import throughput
 from spectfarm.dashboard.panels.roc import roc_curve, scored_ratings
 from spectfarm.dashboard.panels.short_axis import channels_at, class_means
+from spectfarm.dashboard.panels.sweep import Axes, Trends
 from spectfarm.dashboard.picker import Picker, Sweep
 from spectfarm.dashboard.theme import setting_name
 from spectfarm.farm.running import stored_study
@@ -32,7 +33,7 @@ def ragged(binary, tiny, client, tmp_path_factory):
     store = shutil.copytree(binary.store.name, tmp_path_factory.mktemp("ragged") / "study.zarr")
     odd = {"reconstruction.iterations": 3, "display.cutoff": 0.3, "observer.internal_noise": 4.0}
     listed = [{"reconstruction.method": ["osem", "fbp"]}, odd | {"observer.training": "hold-out"}]
-    return spectfarm.run(tiny | {"treatments": listed}, store, client)
+    return spectfarm.run(tiny | {"treatments": listed, "observer.rmse": True}, store, client)
 
 
 def notices(results, treatment=None):
@@ -49,6 +50,15 @@ def notices(results, treatment=None):
 def test_every_panel_draws_the_odd_treatments_of_a_ragged_sweep(ragged):
     for where in ({"reconstruction.method": "fbp", "display.cutoff": 0.1}, {"display.cutoff": 0.3}):
         assert notices(ragged, ragged.catalogue.one(where)) == {}
+
+
+def test_a_metric_that_is_no_probability_is_drawn_like_the_others(ragged):
+    view = View(ragged, Background(), 0)
+    (panel := Trends(view)).update()
+    view.shared(Axes).widgets[0].value = "rmse"
+    panel.update()
+    line = panel.root.select_one({"name": "line 0"}).data
+    assert list(line["value"]) == list(ragged.table().query("metric == 'rmse'")["value"].iloc[line["treatment"]])
 
 
 def test_a_study_without_a_sweep_says_so(binary, tiny, client, tmp_path):
@@ -124,9 +134,10 @@ def test_projections_are_those_that_the_run_reconstructed(dual):
 def test_code_that_a_store_names_is_never_looked_at(binary):
     results = copy.copy(binary)
     results.catalogue = copy.deepcopy(binary.catalogue)
-    results.study.update({key: "no_such_module:code" for key in results.study if key.startswith("reconstruction.")})
-    results.study["observer.channels"] = "no_such_module:code"
+    results.study.update({f"{role}.function": "no_such_module:code" for role in ("reconstructor", "channels")})
     assert energy_windows(results, 0) == energy_windows(binary, 0)
+    assert "reconstructed by the plug-in no_such_module:code. Short-axis" in methods(results)
+    assert "square" not in methods(results)
 
 
 def test_the_phantom_is_shown_with_the_heart_anterior_and_left_and_the_liver_below(binary):

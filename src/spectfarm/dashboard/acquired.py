@@ -1,6 +1,5 @@
 """One case's phantom and projections. The store holds them by source, and the study gives the sources' weights."""
 
-import json
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +8,19 @@ from spectfarm import physics
 from spectfarm.dashboard.panel import Empty
 from spectfarm.geometry import Array, centres
 from spectfarm.phantom import FULL
+from spectfarm.results.catalogue import cell_value
 from spectfarm.results.results import Results
 from spectfarm.study.document import parse, split_image
 from spectfarm.study.stages.counts import Cases, Counts
 from spectfarm.study.stages.keeping import keep
 from spectfarm.study.stages.product import Reader
 from spectfarm.study.stages.projections import Exposure
+from spectfarm.study.stages.supplied import Supplied
 from spectfarm.study.study import Study
 
 # Only what decides the counts is taken from the store. Later stages may name code, which must never be loaded.
 _ACQUIRING = (
-    *("seed", "isotopes", "observer.classes", "observer.images", "display.crop", "slab.pixel"),
+    *("seed", "isotopes", "inputs", "observer.classes", "observer.images", "display.crop", "slab.pixel"),
     *(
         f"{section}."
         for section in ("population", "phantom", "defects", "uptake", "acquisition", "camera", "transport")
@@ -35,7 +36,7 @@ def energy_windows(results: Results, treatment: int) -> dict[str, Counts]:
     values = {key: value for key, value in results.study.items() if split_image(key)[0] not in swept}
     for column, cell in zip(catalogue.columns, catalogue.manifest["treatments"][treatment]["cells"], strict=True):
         if cell is not None:
-            values[column] = json.loads(cell) if isinstance(cell, str) and cell.startswith(("[", "{")) else cell
+            values[column] = cell_value(cell)
     values = {key: value for key, value in values.items() if key.startswith(_ACQUIRING)}
     (made,) = Study(parse(values | _UNDEMANDING, results.store.name, "")).treatments
     windows = {}
@@ -56,7 +57,8 @@ def projections(counts: Counts, case: Cases, read: Reader) -> dict[str, Array]:
     scan, (tracer, exposure) = counts.scan, counts.emitters[0]
     decays = (tracer.concentrations(scan, case, read)[0] * counts.time_s / scan.views).astype(np.float32)
     parts = (np.tensordot(decays, part, 1) for part in _parts(exposure, case.anatomy, read))
-    found = dict(zip(("primary", "scatter"), parts, strict=False))
+    names = ["supplied"] if isinstance(exposure.primaries, Supplied) else ["primary", "scatter"]
+    found = dict(zip(names, parts, strict=False))
     if len(counts.emitters) > 1:
         found["crosstalk"] = counts.mean(1, case, range(scan.rows), read)[0]
     return found | {"measured": counts.measured(case, range(scan.rows), read)[0]}

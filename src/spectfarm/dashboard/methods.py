@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from spectfarm.results.catalogue import cell_value
 from spectfarm.results.results import Results
 from spectfarm.results.text import cell_text
 from spectfarm.study import defaults
@@ -59,11 +60,20 @@ class _Settings:
         for own in (f"{key}.{name}" for name in ([image] if image else self.images)):
             if column := next((name for name in (own, key) if name in self._table), None):
                 swept = self._table[column].dropna().drop_duplicates().tolist()
-                cells += [json.loads(x) if isinstance(x, str) and x.startswith(("[", "{")) else x for x in swept]
+                cells += map(cell_value, swept)
             elif (value := self._study.get(own, self._study.get(key))) is not None:
                 cells.append(value)
         distinct = list({json.dumps(cell): cell for cell in cells}.values())
         return sorted(distinct) if all(isinstance(cell, int | float) for cell in distinct) else distinct
+
+    def plug_in(self, role: str, usual: str) -> str:
+        """The words for what fills a role: the built-in step, users' functions, or either."""
+        key, table = f"{role}.function", self._table
+        if not (names := [name for name in self.values(key) if name != "none"]):
+            return usual
+        unset = any(table[column].isna().any() for column in table if column.startswith(key))
+        unset |= any(not self.values(key, image) for image in self.images) or "none" in self.values(key)
+        return _listed([usual] * bool(usual and unset) + [f"the plug-in {name}" for name in names])
 
     def said(self, key: str, phrase: Any = _phrase) -> str:
         """Such as "2, 5 or 10", or "16 (stress) and 4 (rest)"."""
@@ -91,6 +101,8 @@ def _patients(settings: _Settings, results: Results) -> list[str]:
     source = "One torso phantom was"
     if settings.values("population.anatomies"):
         source = f"A population of {said('population.anatomies')} torso phantoms was"
+    if settings.values("population.files"):
+        source = f"Anatomies from files, {_listed(sorted({str(x['anatomies']) for x in designs}))} in all, were"
     cases = sorted({x["anatomies"] * x["realizations"] * x["locations"] * len(x["classes"]) for x in designs})
     drawn = any(isinstance(x, dict) for key in _DEFECT_KEYS for x in settings.values(key))
     laws = " (ranges are drawn uniformly, and ± gives the SD of a truncated Gaussian)" * drawn
@@ -129,6 +141,9 @@ def _acquisition(settings: _Settings, results: Results) -> list[str]:
     scatter = "scatter was left out"
     if True in values("transport.scatter"):
         scatter = "scatter was simulated by Monte Carlo" + " or left out" * (False in values("transport.scatter"))
+    physics = f"Projections included attenuation, collimator-detector blur and Poisson noise; {scatter}."
+    if values("acquisition.files"):
+        physics = "Noise-free projections came from another simulator's files, and Poisson noise was added."
     return [
         f"The tracer was {doses}{protocol}.",
         f"A camera with a {said('camera.collimator')} collimator recorded {said('acquisition.views')} views over "
@@ -136,7 +151,7 @@ def _acquisition(settings: _Settings, results: Results) -> list[str]:
         f"{said('acquisition.bins')} by {said('acquisition.rows')} bins of {said('acquisition.bin_cm')} cm"
         + f", with a window of {window}" * bool(values("acquisition.window_kev"))
         + ".",
-        f"Projections included attenuation, collimator-detector blur and Poisson noise; {scatter}.",
+        physics,
     ]
 
 
@@ -146,8 +161,9 @@ def _compensation(letters: str) -> str:
 
 def _processing(settings: _Settings, results: Results) -> list[str]:
     said, values = settings.said, settings.values
-    sentences = [f"Images were reconstructed by {said('reconstruction.method')}."]
-    if "osem" in (method.lower() for method in values("reconstruction.method")):
+    method = settings.plug_in("reconstructor", said("reconstruction.method"))
+    sentences = [f"Images were reconstructed by {method}."]
+    if _WORDS["osem"] in method:
         sentences.append(
             f"OS-EM used {said('reconstruction.subsets')} subsets and {said('reconstruction.iterations')} iterations, "
             f"and compensated for {said('reconstruction.compensation', _compensation)}."
@@ -158,6 +174,8 @@ def _processing(settings: _Settings, results: Results) -> list[str]:
     if "simultaneous" in values("acquisition.protocol"):
         crosstalk = {"none": "not compensated", "ideal": "compensated with its true mean"}
         sentences.append(f"Crosstalk was {said('reconstruction.crosstalk', lambda name: crosstalk[name.lower()])}.")
+    if function := settings.plug_in("filter", ""):
+        sentences.append(f"Where the study sets it, {function} was applied to the {said('filter.on')}.")
     filtered = "left unfiltered"
     if values("display.filter") != ["none"]:
         filtered = (
@@ -180,9 +198,10 @@ def _observer(settings: _Settings, results: Results) -> list[str]:
     figure = "the volume under the three-class ROC surface (VUS)"
     if len(design.classes) == 2:
         figure = "the detectability index dA and the area under the ROC curve"
+    channels = settings.plug_in("channels", f"the {said('observer.channels')} set")
     return [
-        f"A channelized Hotelling observer with {said('observer.channel_count')} {said('observer.channels')} channel "
-        f"bands for each image and {said('observer.templates')} was "
+        f"A channelized Hotelling observer with {said('observer.channel_count')} channel bands for each image, from "
+        f"{channels}, and {said('observer.templates')} was "
         f"{said('observer.training').replace('{groups}', groups)}{noise}.",
         f"Performance was measured by {figure}; 95% intervals treat the {groups} as the independent units.",
     ]

@@ -15,6 +15,7 @@ from spectfarm.dashboard.panels import (
     sweep,
     three_class,
 )
+from spectfarm.dashboard.readers.panel import Readers
 from spectfarm.results.results import Results
 
 
@@ -38,6 +39,7 @@ PAGES = {
     ),
     "roc": Page("ROC", (three_class.Decisions, roc.Curves)),
     "checks": Page("Checks", (checks.TemplateFit, checks.Normality, checks.Covariances)),
+    "readers": Page("Readers", (Readers,)),
     "study": Page("Study", (study.Methods, study.Settings)),
 }
 

@@ -83,7 +83,7 @@ class Panel(ABC):
 
     def __init__(self, view: View) -> None:
         self.view, self.results = view, view.results
-        self.pending = False
+        self.pending = self.empty = False
         self._shared: list[Controls] = []
         self._widgets: list[Any] = []
         self._drawn: Hashable = None
@@ -132,4 +132,4 @@ class Panel(ABC):
         root.styles = {"opacity": "0.3", "transition": "opacity 0.2s 0.3s"} if self.pending else _SHOWN
         if not self.pending:
             self._notice.update(text=theme.tag("div", message, class_="empty"), visible=bool(message))
-            self._body.visible = not message
+            self.empty, self._body.visible = bool(message), not message

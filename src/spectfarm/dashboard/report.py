@@ -17,16 +17,17 @@ def report_html(results: Results, where: Where = None) -> str:
     view = View(results, treatment=treatment)
     pages = {key: page for key, page in PAGES.items() if page.in_report}
     sections = {key: [panel(view) for panel in page.panels_for(results)] for key, page in pages.items()}
-    panels = [panel for section in sections.values() for panel in section]
-    for panel in panels:
-        panel.update()
+    for section in sections.values():
+        for panel in section:
+            panel.update()
+    sections = {key: section for key, section in sections.items() if not all(panel.empty for panel in section)}
     variables = {
         "study": results.study["name"],
-        "links": {key: page.title for key, page in pages.items()},
+        "links": {key: pages[key].title for key in sections},
         "sections": sections,
         "note": catalogue.columns
         and f"Unless a figure varies them, the swept settings are those of treatment #{treatment}: "
         f"{catalogue.label(treatment)}.",
     }
-    roots = [panel.root for panel in panels]
+    roots = [panel.root for section in sections.values() for panel in section]
     return file_html(roots, INLINE, results.study["name"], template=TEMPLATE, template_variables=variables)

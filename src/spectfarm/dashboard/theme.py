@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColorBar, ColorMapper, ColumnDataSource, Div, InlineStyleSheet, Legend, SaveTool
+from bokeh.models import ColorBar, ColorMapper, ColumnDataSource, Div, InlineStyleSheet, Legend, PlainText, SaveTool
 from bokeh.plotting import figure
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart; yellow is left out.
@@ -149,8 +149,13 @@ def colour_bar(plot: figure, shades: ColorMapper) -> ColorBar:
     return bar
 
 
+def plain(label: str) -> Any:
+    """A tick's label that Bokeh will not take for a formula."""
+    return PlainText(text=label) if "$" in label or "\\" in label else label
+
+
 def label_ticks(axis: Any, labels: Sequence[str]) -> None:
     """Name the places 0, 1, 2, ... of an axis, skipping some if there are many."""
     places = range(0, len(labels), -(-len(labels) // 12))
     axis.ticker.ticks = list(places)
-    axis.major_label_overrides = {place: labels[place] for place in places}
+    axis.major_label_overrides = {place: plain(labels[place]) for place in places}

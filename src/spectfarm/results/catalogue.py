@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -100,9 +101,15 @@ class Catalogue:
         )
 
 
+def cell_value(cell: Any) -> Any:
+    """A cell of `treatments` as the study file has it: a list or a table is kept there as JSON text."""
+    if isinstance(cell, str) and cell.startswith(("[", "{")):
+        with suppress(ValueError):  # A file's name may start so too.
+            return json.loads(cell)
+    return cell
+
+
 def _same(cell: Any, wanted: Any) -> bool:
     if isinstance(cell, str) and isinstance(wanted, str):
         return cell.lower() == wanted.lower()
-    if isinstance(cell, str) and cell.startswith(("[", "{")):
-        return json.loads(cell) == (list(wanted) if isinstance(wanted, tuple) else wanted)
-    return cell == wanted
+    return cell_value(cell) == (list(wanted) if isinstance(wanted, tuple) else wanted)

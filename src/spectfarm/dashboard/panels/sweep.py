@@ -124,9 +124,10 @@ class Trends(Panel):
         near = sorted(treatments[np.lexsort(steps.T)[:_MOST_PROVISIONAL]].tolist())
         finished = sum(len(results.store.done(image["path"])) for image in results.catalogue.lineage(near[-1]))
         table = self.view.slowly("provisional", tuple(near), lambda: provisional_table(results, near), finished)
-        table = table[table["metric"] == metric]
         if table.empty:
             raise Empty("Provisional figures appear once enough cases are finished to train and test the observer.")
+        if (table := table[table["metric"] == metric]).empty:
+            raise Empty(f"{theme.metric_name(metric)} appears when the run is complete.")
         counts = " to ".join(f"{count:,}" for count in sorted({table["cases"].min(), table["cases"].max()}))
         design = results.catalogue.design(self._picker.treatment)
         words = f"Provisional, from {counts} of {design.anatomies * design.cases_per_anatomy:,} cases"
@@ -141,7 +142,7 @@ class Trends(Panel):
         shown = np.unique(figures["column"])
         ticks = _spaced(places[shown])
         self._plot.xaxis[0].update(axis_label=theme.setting_name(sweep.keys[across]))
-        self._plot.xaxis[0].major_label_overrides = {float(places[x]): labels[x] for x in shown[ticks]}
+        self._plot.xaxis[0].major_label_overrides = {float(places[x]): theme.plain(labels[x]) for x in shown[ticks]}
         self._plot.xaxis[0].ticker.ticks = places[shown[ticks]].tolist()
         self._plot.yaxis[0].axis_label = theme.metric_name(self._axes.metric)
         self._plot.x_range.range_padding = 0.1 if numeric else 0.6
@@ -188,7 +189,8 @@ class Trends(Panel):
         some = slice(None if grid.size <= _MOST_LABELLED and grid.shape[1] <= 8 else 0)
         colours = ["black" if value > (low + high) / 2 else "white" for value in values[some]]
         theme.fill(
-            self._labels, {"x": x[some], "y": y[some], "text": [f"{v:.3f}" for v in values[some]], "colour": colours}
+            self._labels,
+            {"x": x[some], "y": y[some], "text": [f"{v:#.3g}".rstrip(".") for v in values[some]], "colour": colours},
         )
         here = figures["treatment"].to_numpy() == chosen
         theme.fill(self._outline, {"x": x[here], "y": y[here]})

@@ -10,7 +10,7 @@ from bokeh.transform import linear_cmap
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Panel
-from spectfarm.dashboard.panels.roc import stored_figures, scored_ratings
+from spectfarm.dashboard.panels.roc import scored_ratings, stored_figures
 from spectfarm.dashboard.picker import Picker
 from spectfarm.geometry import Array
 from spectfarm.roc import roc_surface, sensitivities

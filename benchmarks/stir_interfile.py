@@ -2,7 +2,8 @@
 
     python benchmarks/stir_interfile.py STIR_PREFIX
 
-Prints the relative L2 difference within the body, and what it would be if either image were mirrored.
+Prints relative L2 differences within the body. STIR confines the activity to the body here and `reconstruct` does
+not, so the like-for-like figure is that of our OS-EM on the same voxels. The last is for our image mirrored.
 """
 
 import shutil
@@ -14,7 +15,8 @@ import numpy as np
 import stir
 
 import spectfarm
-from spectfarm.formats.files import read_volume
+from spectfarm.formats.files import read_projections, read_volume
+from spectfarm.recon import Projector, osem
 
 SUBSETS, ITERATIONS = 4, 3
 STUDY = {
@@ -35,6 +37,14 @@ def difference(ours, theirs, body):
     return np.linalg.norm((ours - theirs)[body]) / np.linalg.norm(theirs[body])
 
 
+def within_body(header, mu):
+    scan, slices = read_projections(header), []
+    for z, plane in enumerate(mu):
+        projector = Projector(plane[None], scan.bin_cm, scan.angles_deg, scan.radius_cm, support=plane > 0)
+        slices.append(osem(scan.counts[:, z : z + 1], projector, SUBSETS, ITERATIONS)[0])
+    return np.array(slices)
+
+
 def main(prefix, folder):
     results = spectfarm.run(STUDY, folder / "study.zarr", workers=1)
     for treatment in results.treatments.index:
@@ -49,7 +59,8 @@ def main(prefix, folder):
         body = mu.values > 0.01
         mirrored = min(difference(np.flip(ours, axis), theirs, body) for axis in range(3))
         label = results.catalogue.label(treatment).replace("acquisition.", "")
-        print(f"{label}: {difference(ours, theirs, body):.2%}; mirrored {mirrored:.0%}")
+        whole, confined = (difference(volume, theirs, body) for volume in (ours, within_body(header, mu.values)))
+        print(f"{label}: same voxels {confined:.2%}, reconstruct {whole:.2%}, mirrored {mirrored:.0%}")
 
 
 if __name__ == "__main__":

@@ -410,9 +410,10 @@ def test_organ_tables_read_the_same_however_they_are_saved(tmp_path, text):
     assert organs.read_table(tmp_path / "organs.csv") == {5: "liver", 44: "myocardium"}
 
 
-def test_a_misspelt_organ_is_refused(tmp_path):
-    (tmp_path / "organs.csv").write_text("1,myocardium\n5,livr")
-    with pytest.raises(InputError, match="line 2, '5,livr'"):
+@pytest.mark.parametrize("row", ["5,livr", "n/a,liver"])
+def test_a_misspelt_row_of_organs_is_refused(tmp_path, row):
+    (tmp_path / "organs.csv").write_text(f"1,myocardium\n{row}")
+    with pytest.raises(InputError, match=f"line 2, '{row}'"):
         organs.read_table(tmp_path / "organs.csv")
 
 

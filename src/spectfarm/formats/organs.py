@@ -52,16 +52,16 @@ def organ_of(name: str) -> str | None:
 
 
 def read_table(path: Path) -> dict[float, str]:
-    """Rows of a number and a name, in either order. Other columns, and rows with no number, are passed over."""
+    """Rows of a number and a name, in either order. Other columns, and rows with neither, are passed over."""
     table: dict[float, str] = {}
     for row, line in enumerate(text_lines(path), 1):
         cells = [cell.strip(" \"'\xa0") for cell in re.split(r"[,;\t|=:]", line)]
         cells = [cell for cell in (line.split(None, 1) if len(cells) == 1 else cells) if cell]
         numbers = [float(cell) for cell in cells if re.fullmatch(r"[-+]?[0-9]{1,9}(\.[0-9]*)?", cell)]
-        if not numbers or line.lstrip().startswith("#"):
-            continue
         organs = [organ for cell in cells if (organ := organ_of(cell))]
-        if not organs or len(set(numbers)) > 1:
+        if not (numbers or organs) or line.lstrip().startswith("#"):
+            continue
+        if not organs or len(set(numbers)) != 1:
             raise InputError(
                 f"line {row}, {line[:60]!r}, is not one label and a known organ. Use a name of TotalSegmentator's, "
                 f"or one of {', '.join(ORGANS)}, air."

@@ -1,18 +1,18 @@
 """How fast the dashboard's pages open and its controls answer, in headless Chromium, and what it costs a run.
 
 python benchmarks/dashboard.py wide STORE      make a small study of 10 000 treatments
-python benchmarks/dashboard.py pages STORE     time every page and some controls
+python benchmarks/dashboard.py pages STORE     time every page and some controls; page names may follow
 python benchmarks/dashboard.py watching STORE  the server's share of a core while pages of a live run are open
 """
 
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
+import numpy as np
 import psutil
 from playwright.sync_api import sync_playwright
 
@@ -36,7 +36,7 @@ CONTROLS = {
     "checks": ["treatment"],
     "study": [],
 }
-REPEATS, WATCH_S = 5, 60
+REPEATS, WATCH_S = 3, 45
 
 FILLED = "Bokeh.documents[0].roots().every((root) => root.styles.opacity != '0.3')"
 # Seconds from moving a control to the first painted answer, and to the last, once no panel is waiting for data.
@@ -85,21 +85,33 @@ def opened(tab, address):
     return drawn, time.perf_counter() - began
 
 
-def medians(pairs):
-    return " ".join(f"{statistics.median(column):5.2f}" for column in zip(*pairs, strict=True))
-
-
-def pages(store):
+def pages(store, *names):
+    """Processor time is that of the page's main thread and of the server; on a busy machine it is the better guide."""
     with visiting(store) as (server, address, browser):
         tab = browser.new_page()
-        print("seconds: first answer, all filled")
-        for page, controls in CONTROLS.items():
-            first, *later = (opened(tab, f"{address}?page={page}") for _ in range(4))
-            print(f"{page:10} first visit {medians([first])}   later {medians(later)}   load {os.getloadavg()[0]:.1f}")
-            for name in controls:
-                if (answer := tab.evaluate(MOVE, name)) is not None:
-                    answers = [answer, *(tab.evaluate(MOVE, name) for _ in range(REPEATS - 1))]
-                    print(f"  {name:19} {medians(filter(None, answers))}", flush=True)
+        meter = browser.new_cdp_session(tab)
+        meter.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def spent():
+            metrics = {metric["name"]: metric["value"] for metric in meter.send("Performance.getMetrics")["metrics"]}
+            return np.array([metrics["TaskDuration"], sum(server.cpu_times()[:2])])
+
+        def show(label, rows):
+            print(f"{label:22}", *(f"{x:8.2f}" for x in (*np.median(rows, 0), os.getloadavg()[0])), flush=True)
+
+        print(f"{'seconds':22}", *(f"{x:>8}" for x in ("first", "filled", "browser", "server", "load")))
+        opened(tab, f"{address}?page=study")
+        for page in names or CONTROLS:
+            before = spent() * [0, 1]  # The browser's count starts again with each page.
+            show(page, [[*opened(tab, f"{address}?page={page}"), *spent() - before]])
+            for name in CONTROLS[page]:
+                rows = []
+                for _ in range(REPEATS):
+                    before = spent()
+                    if answer := tab.evaluate(MOVE, name):
+                        rows.append([*answer, *spent() - before])
+                if rows:
+                    show(f"  {name}", rows)
         print(f"server memory {server.memory_info().rss / 1e6:.0f} MB")
 
 
@@ -119,4 +131,4 @@ def wide(store):
 
 
 if __name__ == "__main__":
-    {"wide": wide, "pages": pages, "watching": watching}[sys.argv[1]](sys.argv[2])
+    {"wide": wide, "pages": pages, "watching": watching}[sys.argv[1]](*sys.argv[2:])

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 import spectfarm
 from spectfarm.results.text import figure_text
 
@@ -32,6 +34,7 @@ with Client(processes=False, n_workers=1, threads_per_worker=5, **local) as clie
 """
 
 
+@pytest.mark.usefixtures("binary")  # It compiles the kernels, which the page should not have to wait for.
 def test_a_run_is_followed_from_before_its_start_to_its_end(visit, serve, tiny, client, tmp_path):
     store, study = tmp_path / "live.zarr", tiny | {"population.realizations": 48}
     address = serve(store, "--wait")

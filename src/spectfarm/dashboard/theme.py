@@ -144,7 +144,7 @@ def _same(new: Any, old: Any) -> bool:
 
 
 def colour_bar(plot: figure, shades: ColorMapper) -> ColorBar:
-    bar = ColorBar(color_mapper=shades, width=10, padding=0, margin=6, title_text_font_style="normal")
+    bar = ColorBar(color_mapper=shades, width=10, padding=8, title_text_font_style="normal")
     plot.add_layout(bar, "right")
     return bar
 

@@ -1,5 +1,6 @@
 """Tasks, workers and chunks that go wrong. The `client`'s worker is in this process, so faults can be patched in."""
 
+import errno
 import json
 import pickle
 import shutil
@@ -18,6 +19,7 @@ from spectfarm.farm import campaign, clusters, worker
 from spectfarm.farm.repairing import repair
 from spectfarm.farm.running import Site
 from spectfarm.store.arrays import Arrays
+from spectfarm.store.folder import Folder
 from spectfarm.store.lease import Lease
 from spectfarm.store.store import Store
 from spectfarm.study.stages.images import Images
@@ -146,6 +148,16 @@ def test_prune_shows_first_and_then_leaves_what_a_fresh_run_would_hold(tiny, bin
         records(binary.store.name),
     )
     assert spectfarm.open(finished).table().equals(binary.table())
+
+
+def test_prune_works_on_a_full_disk(tiny, finished, client, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    spectfarm.run(tiny, finished, client, set={"display.cutoff": 0.1})
+    monkeypatch.setattr(Folder, "write", full)
+    assert CliRunner().invoke(app, ["prune", finished, "--yes"]).exit_code == 0
+    assert len(list(Path(finished).glob("features/*/features"))) == 2
 
 
 def test_a_live_store_is_refused_to_runs_repairs_and_pruning(tiny, finished, client):

@@ -63,11 +63,10 @@ def prune(
     """Show what a store's current study no longer uses, and remove it once you agree. Readers' ratings are kept."""
     from spectfarm.cli.printing import print_grid
     from spectfarm.store import pruning
-    from spectfarm.store.lease import Lease
     from spectfarm.store.store import Store
 
     opened = Store.open(store)
-    with Lease(opened):
+    with pruning.reserved(opened):
         if not (items := pruning.surplus(opened)):
             print(f"The current study uses all of {store}.")
             return

@@ -120,17 +120,18 @@ def stored_study(store: Store) -> Study:
 
 
 def carry_out(study: Study, store: Store, site: Site, watch: Watcher | None) -> Results:
-    plan = Plan(study, store)
-    site.check(plan)
+    """Whatever can be refused is refused before a store is made, or its study is replaced."""
     with ExitStack() as stack:
-        # A cluster that is out of reach, or has a wrong worker, is refused before it can displace the store's study.
+        lease = stack.enter_context(Lease(store)) if store.exists else None
+        plan = Plan(study, store)
+        site.check(plan)
         venue = stack.enter_context(site.venue(plan)) if plan.tasks and not site.is_local else None
         store.create()
-        with Lease(store) as lease:
-            if venue:
-                _check_workers(venue, lease, plan)
-            install(study, store)
-            compute(plan, site, lease, watch, venue)
+        lease = lease or stack.enter_context(Lease(store))
+        if venue:
+            _check_workers(venue, lease, plan)
+        install(study, store)
+        compute(plan, site, lease, watch, venue)
     return Results(store)
 
 

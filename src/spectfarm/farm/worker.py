@@ -110,11 +110,22 @@ def execute(assignment: Assignment, payload: bytes, unit: Unit, *_after: None) -
         return
     _keep_freed_memory()
     _thread_pools().limit(limits=1)  # A threaded BLAS sums in an order that depends on the machine.
-    started = time.perf_counter()
-    results = list(family[0].compute(family, unit, arrays))
+    reading_s = 0.0
+
+    def read(path: str, name: str, chunk: Unit) -> Any:
+        nonlocal reading_s
+        before = time.perf_counter()
+        values = arrays(path, name, chunk)
+        reading_s += time.perf_counter() - before
+        return values
+
+    clock, started = time.time(), time.perf_counter()
+    results = list(family[0].compute(family, unit, read))
     note = {
         "run": assignment.run,
+        "started": clock,
         "seconds": (time.perf_counter() - started) / len(family),
+        "reading_seconds": reading_s / len(family),
         "processor": os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name(),
         "versions": versions(),
     }

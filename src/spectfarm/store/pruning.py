@@ -1,8 +1,12 @@
 """What a store holds that its current study does not use. Only the stages' folders are ever looked at."""
 
+import errno
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from spectfarm.store.lease import Lease
 from spectfarm.store.store import RECORDS, Store, units, within
 from spectfarm.study import STAGES
 
@@ -18,8 +22,20 @@ class Surplus(NamedTuple):
     parts: list[str] | None
 
 
+@contextmanager
+def reserved(store: Store) -> Iterator[None]:
+    """Keep runs out. A full disk has no room for a lease, for a new run's either, and is when pruning is needed."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(Lease(store))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        yield
+
+
 def surplus(store: Store) -> list[Surplus]:
-    """Only the lease's holder may act on this. A study that a killed run had only announced counts as current too."""
+    """Act on this while the store is `reserved`. A study that a killed run had only announced counts as current too."""
     grids: dict[str, list[list[int]]] = {}
     for description in filter(None, (store.description(), store.spare())):
         for job in description["manifest"]["jobs"]:

@@ -1,0 +1,85 @@
+# A Dask cluster for the Dask Kubernetes operator, and a volume that all its pods share. First:
+#     sh ../make-certificates.sh tls && kubectl create secret generic spectfarm-tls --from-file=tls
+# Set `image` to where you pushed deploy/Dockerfile's image, here and in run.yaml.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: spectfarm-data
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests:
+      storage: 100Gi
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: spectfarm
+spec:
+  podSelector:
+    matchLabels:
+      dask.org/cluster-name: spectfarm
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              dask.org/cluster-name: spectfarm
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: spectfarm-run
+---
+apiVersion: kubernetes.dask.org/v1
+kind: DaskCluster
+metadata:
+  name: spectfarm
+spec:
+  scheduler:
+    service:
+      type: ClusterIP
+      selector:
+        dask.org/cluster-name: spectfarm
+        dask.org/component: scheduler
+      ports:
+        - { name: tcp-comm, protocol: TCP, port: 8786, targetPort: tcp-comm }
+    spec:
+      automountServiceAccountToken: false
+      securityContext: { runAsNonRoot: true, fsGroup: 1000 }
+      containers:
+        - name: scheduler
+          image: spectfarm:0.1.0
+          args: [dask, scheduler, --protocol=tls, --port=8786, --no-dashboard, "--dashboard-address=127.0.0.1:8787",
+                 --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/cert.pem, --tls-key=/tls/key.pem]
+          ports:
+            - { name: tcp-comm, protocol: TCP, containerPort: 8786 }
+          readinessProbe:
+            tcpSocket: { port: tcp-comm }
+          resources:
+            requests: { cpu: "1", memory: 2Gi }
+          volumeMounts:
+            - { name: tls, mountPath: /tls, readOnly: true }
+      volumes:
+        - name: tls
+          secret: { secretName: spectfarm-tls }
+  worker:
+    replicas: 16
+    spec:
+      automountServiceAccountToken: false
+      securityContext: { runAsNonRoot: true, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch }
+      containers:
+        - name: worker
+          image: spectfarm:0.1.0
+          args: [dask, worker, "tls://spectfarm-scheduler:8786", "--name=$(DASK_WORKER_NAME)", --nthreads=1,
+                 --no-dashboard, "--dashboard-address=127.0.0.1:0",
+                 --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/cert.pem, --tls-key=/tls/key.pem]
+          resources:
+            requests: { cpu: "1", memory: 4Gi }
+            limits: { memory: 4Gi }
+          volumeMounts:
+            - { name: tls, mountPath: /tls, readOnly: true }
+            - { name: data, mountPath: /data }
+      volumes:
+        - name: tls
+          secret: { secretName: spectfarm-tls }
+        - name: data
+          persistentVolumeClaim: { claimName: spectfarm-data }

@@ -12,14 +12,13 @@ import argparse
 import asyncio
 import json
 import os
-import pickle
 import resource
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from unittest import mock
 
@@ -38,14 +37,13 @@ from spectfarm.store.store import RECORDS, Store, unit_name
 CHANGES = {"population.anatomies": 1000, "population.realizations": 67}
 
 
-@lru_cache(256)
-def planned_seconds(payload):
-    family = pickle.loads(payload)
-    return family[0].cost(family).seconds
+def timed_payload(task, payload=dispatch._payload):
+    return struct.pack("d", task.job.cost.seconds) + payload(task)
 
 
-def sleep(_assignment, payload, _unit, *_after):
-    time.sleep(planned_seconds(payload))
+async def sleep(_assignment, payload, _unit):
+    """A coroutine, so that one process can stand in for thousands of cores."""
+    await asyncio.sleep(*struct.unpack_from("d", payload))
 
 
 async def serve(address, count, threads):
@@ -80,7 +78,7 @@ def feed(store, client, seconds):
     import coordinator  # Workers find the stand-in by this name.
 
     with (
-        mock.patch.object(dispatch, "execute", coordinator.sleep),
+        mock.patch.multiple(dispatch, execute=coordinator.sleep, _payload=timed_payload),
         mock.patch.object(Plan, "check_disk"),
         suppress(KeyboardInterrupt),
     ):
@@ -106,9 +104,11 @@ def main():
     parser.add_argument("--workers", type=int, default=200)
     parser.add_argument("--threads", type=int, default=10)
     parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--anatomies", type=int, default=1000)
     parser.add_argument("--finished", action="store_true")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    CHANGES["population.anatomies"] = arguments.anatomies
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     if arguments.serve:
         asyncio.run(serve(arguments.serve, arguments.workers, arguments.threads))

@@ -1,14 +1,21 @@
-"""Feeding tasks to Dask as graphs, a bounded number at a time."""
+"""Feeding a study's task graph to Dask, a bounded number of tasks at a time, each once its inputs are stored.
+
+Dask is not told of the edges. It would place a task only beside its inputs' empty results, copy those between workers,
+and compute them again whenever a worker is lost.
+"""
 
 import pickle
 import queue
+import time
 import uuid
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from dask.task_spec import DataNode, TaskRef
+from dask.task_spec import DataNode
 from dask.task_spec import Task as Node
 from distributed import Client, Future
 
@@ -17,6 +24,8 @@ from spectfarm.farm.worker import Assignment, execute
 from spectfarm.study.stages.product import Product, Unit
 
 _TICK_S = 0.2
+# For each thread. Every submission has a fixed cost, so on a large cluster outcomes are left to gather.
+_GATHER_S = 0.002
 _SMALLEST_WINDOW = 256
 # Tasks wait on each other, so each thread needs several in the window to stay busy.
 _WINDOW_PER_THREAD = 8
@@ -28,6 +37,13 @@ _Place = tuple[str, Unit]
 class Outcome(NamedTuple):
     task: Task
     error: BaseException | None
+
+
+@dataclass
+class _Blocked:
+    task: Task
+    #: How many of the places that it reads are unfinished.
+    places: int
 
 
 def _outputs(task: Task) -> list[_Place]:
@@ -60,70 +76,82 @@ class Dispatcher:
 
     def __init__(self, client: Client, assignment: Assignment, tick: Callable[[], int]) -> None:
         self._client, self._assignment, self._tick = client, assignment, tick
-        self._waves = 0
 
     def run(self, tasks: Iterable[Task], barred: Callable[[Task], bool]) -> Iterator[Outcome]:
         """Yield each task as it ends. Barred tasks are left out, and so is all that needs them or a failed task."""
-        self._flying: dict[str, tuple[Task, Future, set[str]]] = {}
-        self._makers: dict[_Place, set[str]] = {}
+        self._ready: list[Task] = []
+        self._blocked: dict[_Place, list[_Blocked]] = defaultdict(list)
+        self._flying: dict[Future, Task] = {}
+        self._makers: Counter[_Place] = Counter()
         self._lost: set[_Place] = set()
         self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._held, self._barred = 0, barred
         waiting, more = iter(tasks), True
         try:
-            while more or self._flying:
-                window = max(_SMALLEST_WINDOW, _WINDOW_PER_THREAD * self._tick())
-                if more and len(self._flying) <= window * 3 // 4:
-                    wave = list(islice(waiting, window // 4))
-                    more = len(wave) == window // 4
-                    self._submit(wave, barred)
-                    if more:
-                        continue
-                yield from self._collect()
+            while more or self._held:
+                threads = self._tick()
+                room = max(_SMALLEST_WINDOW, _WINDOW_PER_THREAD * threads) - self._held
+                if more and room > 0:
+                    admitted = list(islice(waiting, room))
+                    more = len(admitted) == room
+                    for task in admitted:
+                        self._admit(task)
+                self._submit()
+                yield from self._collect(min(_TICK_S, _GATHER_S * threads))
         finally:
-            for _, future, _ in self._flying.values():
+            for future in self._flying:
                 future.release()
 
-    def _submit(self, wave: list[Task], barred: Callable[[Task], bool]) -> None:
-        graph, added, suffix = {}, {}, uuid.uuid4().hex[:16]
-        for number, task in enumerate(wave):
-            needs = _needs(task)
-            if barred(task) or not self._lost.isdisjoint(needs):
-                self._lost.update(_outputs(task))
-                continue
-            key = f"{task.job.stage}-{number:08x}{suffix}"
-            after = {maker for place in needs for maker in self._makers.get(place, ())}
-            links = [self._flying[maker][1] if maker in self._flying else TaskRef(maker) for maker in after]
-            graph[key] = Node(key, execute, DataNode(None, self._assignment), _payload(task), task.unit, *links)
-            added[key] = (task, after)
-            for place in _outputs(task):
-                self._makers.setdefault(place, set()).add(key)
-        self._waves += 1
-        futures = self._client.get(graph, list(graph), sync=False, priority=-self._waves) if graph else []
-        for future in futures:
-            task, after = added[future.key]
-            self._flying[future.key] = (task, future, after)
+    def _admit(self, task: Task) -> None:
+        self._held += 1
+        unfinished = [place for place in _needs(task) if place in self._makers]
+        self._makers.update(_outputs(task))
+        entry = _Blocked(task, len(unfinished))
+        for place in unfinished:
+            self._blocked[place].append(entry)
+        if not unfinished:
+            self._unblock(task)
+
+    def _unblock(self, task: Task) -> None:
+        if self._barred(task) or (self._lost and not self._lost.isdisjoint(_needs(task))):
+            self._settle(task, stored=False)
+        else:
+            self._ready.append(task)
+
+    def _settle(self, task: Task, stored: bool) -> None:
+        self._held -= 1
+        places = _outputs(task)
+        if not stored:
+            self._lost.update(places)
+        for place in places:
+            self._makers[place] -= 1
+            if not self._makers[place]:
+                del self._makers[place]
+                for entry in self._blocked.pop(place, ()):
+                    entry.places -= 1
+                    if not entry.places:
+                        self._unblock(entry.task)
+
+    def _submit(self) -> None:
+        suffix = uuid.uuid4().hex[:16]
+        wave = {f"{task.job.stage}-{number:08x}{suffix}": task for number, task in enumerate(self._ready)}
+        self._ready, assignment = [], DataNode(None, self._assignment)
+        graph = {key: Node(key, execute, assignment, _payload(task), task.unit) for key, task in wave.items()}
+        for future in self._client.get(graph, list(graph), sync=False, fifo_timeout=0) if graph else ():
+            self._flying[future] = wave[future.key]
             future.add_done_callback(self._ended.put)
 
-    def _collect(self) -> Iterator[Outcome]:
+    def _collect(self, gather_s: float) -> Iterator[Outcome]:
         try:
             ended = [self._ended.get(timeout=_TICK_S if self._flying else 0)]
         except queue.Empty:
             return
-        ended += [self._ended.get() for _ in range(self._ended.qsize())]
-        for future in ended:
-            task, _, after = self._flying.pop(str(future.key))
-            for place in _outputs(task):
-                self._makers[place].discard(str(future.key))
-                if not self._makers[place]:
-                    del self._makers[place]
-            if future.status in ("finished", "lost"):
-                yield Outcome(task, None)
-            else:
-                inherited = not self._lost.isdisjoint(_needs(task)) or any(
-                    self._flying[key][1].status == "error" for key in after if key in self._flying
-                )
-                self._lost.update(_outputs(task))
-                if not inherited:
-                    failed = future.status == "error"
-                    yield Outcome(task, future.exception() if failed else ConnectionError("Dask dropped the task"))
+        time.sleep(gather_s)
+        for future in ended + [self._ended.get() for _ in range(self._ended.qsize())]:
+            # A task whose result is lost, or is being computed again, has stored its chunks all the same.
+            error = future.exception() if future.status == "error" else None
+            error = ConnectionError("Dask dropped the task") if future.status == "cancelled" else error
+            task = self._flying.pop(future)
             future.release()
+            self._settle(task, stored=error is None)
+            yield Outcome(task, error)

@@ -97,10 +97,10 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def execute(assignment: Assignment, payload: bytes, unit: Unit, *_after: None) -> None:
+def execute(assignment: Assignment, payload: bytes, unit: Unit) -> None:
     """Compute and store one unit of a pickled family of products.
 
-    Dask runs a task again when the worker that held its empty result is lost, so finished work is skipped here.
+    Dask runs a task again when its worker is lost before it has reported, so finished work is skipped here.
     """
     from llvmlite.binding import get_host_cpu_name
 

@@ -66,13 +66,14 @@ def timed(label, *words):
 
 
 def feed(store, client, seconds):
-    """Rows of wall time, processor time and tasks done, from the start of a run."""
+    """Rows of wall time, processor time and tasks done, from the start of a run, once a task is done."""
     samples, started = [], (time.perf_counter(), time.process_time())
 
     def watch(status):
         done = sum(counts["done"] for counts in status["stages"].values())
-        samples.append((time.perf_counter() - started[0], time.process_time() - started[1], done))
-        if samples[-1][0] > seconds:
+        if done:
+            samples.append((time.perf_counter() - started[0], time.process_time() - started[1], done))
+        if samples and samples[-1][0] - samples[0][0] > seconds:
             raise KeyboardInterrupt
 
     import coordinator  # Workers find the stand-in by this name.
@@ -129,7 +130,7 @@ def main():
             client.wait_for_workers(arguments.workers)
             samples = feed(store, client, arguments.seconds)
             peak = max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, psutil.Process().memory_info().rss)
-        wall, used, _ = samples[samples[:, 2] > 0][0]
+        wall, used, _ = samples[0]
         print(f"first task done after {wall:.1f} s, {used:.1f} s of processor time; peak memory {peak / 1e6:.0f} MB")
         wall, used, done = samples[-1] - samples[len(samples) // 2]
         print(f"second half: {done / wall:.0f} tasks/s on {arguments.workers} x {arguments.threads} threads")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from distributed import Client, Security, Status
 
 from spectfarm.errors import InputError, RunError
 from spectfarm.farm.cluster_file import ClusterFile
@@ -48,6 +48,17 @@ def job_options(settings: ClusterFile) -> dict[str, Any]:
     }
 
 
+def _closable(kind: Any) -> type:
+    """dask-jobqueue does not mark a job as closed, and Dask then fails an assertion if anything still refers to it."""
+
+    class Job(kind):
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed
+
+    return Job
+
+
 @contextmanager
 def job_cluster(settings: ClusterFile, tasks: int, dask_dashboard: bool = False) -> Iterator[Venue]:
     """The scheduler runs in this process. It admits only holders of a certificate that is made for this run."""
@@ -74,6 +85,7 @@ def job_cluster(settings: ClusterFile, tasks: int, dask_dashboard: bool = False)
             Path(options["log_directory"]).mkdir(parents=True, exist_ok=True)
             cluster = kind(
                 **options,
+                job_cls=_closable(kind.job_cls),
                 security=security,
                 shared_temp_directory=options["log_directory"],
                 scheduler_options=scheduler | ({"host": settings.host} if settings.host else {}),

@@ -129,6 +129,10 @@ class Plan:
 
     def _by_anatomy(self) -> Iterator[Task]:
         early, batched = ([job for job in self.pending if job.stage in part] for part in (STAGES[:2], STAGES[2:4]))
+        # A plug-in filter's images are made from other images.
+        batched.sort(
+            key=lambda job: (STAGES.index(job.stage), any(made.stage == job.stage for made in job.products[0].inputs))
+        )
         for index in range(max((job.grid[0] for job in early + batched), default=0)):
             anatomy = range(index, index + 1)
             for job in early:

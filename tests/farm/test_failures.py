@@ -136,6 +136,17 @@ def test_repair_restores_all_metadata_and_finds_the_damage_behind_it(binary, fin
     assert CliRunner().invoke(app, ["verify", finished]).exit_code == 0
 
 
+def test_a_version_that_computes_differently_does_not_repair_the_results_away(finished):
+    store = Store(finished)
+    earlier = store.description()
+    earlier["manifest"]["ranking"] = "results/by-an-earlier-algorithm"
+    store.announce(earlier)
+    before = store.folder.read("zarr.json")
+    with pytest.raises(InputError, match="would now be computed differently"):
+        repair(store, Site())
+    assert store.folder.read("zarr.json") == before
+
+
 def test_prune_shows_first_and_then_leaves_what_a_fresh_run_would_hold(tiny, binary, finished, client):
     spectfarm.run(tiny | LARGER | {"reconstruction.iterations": [1, 2]}, finished, client)
     spectfarm.run(tiny, finished, client)

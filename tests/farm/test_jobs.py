@@ -54,6 +54,7 @@ def test_an_unquoted_time_and_dasks_hyphens_mean_the_same(cluster_file):
         ({"walltime": '"4:00"'}, "hours, minutes and seconds"),
         ({"memory": '"16000"'}, "a number with a unit"),
         ({"memory": '"1 GB"'}, "cluster.toml gives each core 0.2 GB"),
+        ({"log_directory": '"my logs"'}, "cannot take the spaces"),
         ({"core": 4}, "Did you mean cores"),
         ({"max_jobs": None}, "max_jobs is missing"),
         ({"system": '"condor"'}, "'slurm', 'pbs', 'sge' or 'lsf'"),

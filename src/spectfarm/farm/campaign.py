@@ -14,7 +14,7 @@ from spectfarm.farm.worker import UnfitWorkerError
 
 _ATTEMPTS = 3
 _PAUSE_S = 1.0
-# So many failures in a row have one cause. The pass is cut short, since going on would waste the cluster's time.
+# So many failures in a row for each thread have one cause. The pass is cut short, to spare the cluster's time.
 _HOPELESS = 100
 
 
@@ -40,7 +40,7 @@ class Campaign:
                 return
             barren = barren + 1 if monitor.left == left else 0
             fewest = min((self._strikes[name] for name in monitor.failures), default=0)
-            if barren > _ATTEMPTS or (fewest >= _ATTEMPTS and self._in_a_row < _HOPELESS):
+            if barren > _ATTEMPTS or (fewest >= _ATTEMPTS and not self._is_hopeless()):
                 raise self._error()
             plan = self._pause(plan, _PAUSE_S * 2 ** min(max(fewest, barren), _ATTEMPTS))
 
@@ -74,9 +74,12 @@ class Campaign:
             self._strikes[task.name] += _ATTEMPTS if isinstance(error, SpectfarmError) or (killed and alone) else 1
             if killed and not alone:
                 self._suspects.append(task)
-            if self._in_a_row >= _HOPELESS:
+            if self._is_hopeless():
                 break
         return not self._monitor.failures
+
+    def _is_hopeless(self) -> bool:
+        return self._in_a_row >= _HOPELESS * max(self._monitor.threads, 1)
 
     def _error(self) -> RunError:
         if not self._monitor.failures:

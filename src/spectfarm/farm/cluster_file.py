@@ -35,7 +35,7 @@ class ClusterFile(Table):
     host: str | None = None
     python: str | None = None
     local_directory: str | None = None
-    log_directory: str = "spectfarm-jobs"
+    log_directory: str = Field("spectfarm-jobs", validate_default=True)
     job_extra_directives: list[str] | None = None
     job_directives_skip: list[str] | None = None
     job_script_prologue: list[str] | None = None
@@ -53,6 +53,14 @@ class ClusterFile(Table):
         if _seconds(walltime) < 60:
             raise ValueError('it must be a minute or more, as hours, minutes and seconds: "04:00:00"')
         return walltime
+
+    @field_validator("log_directory")
+    @classmethod
+    def _suits_a_job_script(cls, folder: str) -> str:
+        """A job need not start in this folder, and dask-jobqueue does not quote paths."""
+        if not re.fullmatch(r"[\w@+=:,./-]+", whole := str(Path(folder).expanduser().absolute())):
+            raise ValueError(f"job scripts cannot take the spaces or signs in {whole}. Name another shared folder")
+        return whole
 
     @property
     def worker_bytes(self) -> float:

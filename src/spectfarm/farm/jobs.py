@@ -42,7 +42,6 @@ def job_options(settings: ClusterFile) -> dict[str, Any]:
     prologue = options.get("job_script_prologue") or dask.config.get(f"jobqueue.{settings.system}.job-script-prologue")
     return options | {
         "job_name": "spectfarm-worker",
-        "log_directory": str(Path(settings.log_directory).expanduser()),
         "job_script_prologue": [*exports, *(prologue or [])],
         "worker_extra_args": options["worker_extra_args"] + _WORKER_ARGUMENTS,
     }

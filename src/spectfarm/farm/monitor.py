@@ -36,6 +36,7 @@ class Monitor:
     def __init__(self, plan: Plan, lease: Lease, watch: Watcher | None) -> None:
         self._plan, self.lease, self._watch = plan, lease, watch
         self._tally, self.left = plan.tally(), plan.tasks
+        self.threads = 0
         self.venue: Venue | None = None
         self.failures: dict[str, tuple[Task, str]] = {}
         self._started = self._staffed = time.time()
@@ -77,7 +78,7 @@ class Monitor:
             self._poll(self.venue, now)
         if now - self._published >= _SNAPSHOT_S:
             self.publish("running")
-        return sum(worker["threads"] for worker in self._workers)
+        return self.threads
 
     def _poll(self, venue: Venue, now: float) -> None:
         workers = {address: found for address, found in connected(venue).items() if found["status"] != "paused"}
@@ -90,6 +91,7 @@ class Monitor:
             }
             for address, worker in workers.items()
         ]
+        self.threads = sum(worker["nthreads"] for worker in workers.values())
         if workers or not self._polled:
             self._staffed = now
         self._polled = now
@@ -102,7 +104,7 @@ class Monitor:
 
     def _seconds_left(self, now: float) -> float | None:
         """The plan's estimate, giving way to the measured pace as work is done."""
-        threads = sum(worker["threads"] for worker in self._workers)
+        threads = self.threads
         if not threads or self._work_began is None:
             return None
         prior = min(30.0 * threads, self._plan.core_seconds / 4)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numcodecs import CRC32C, Blosc
+from numcodecs import CRC32C, Blosc  # type: ignore[import-untyped]
 
 from spectfarm.errors import StoreError
 from spectfarm.geometry import Array

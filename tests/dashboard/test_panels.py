@@ -19,7 +19,7 @@ from spectfarm.dashboard.panel import View
 from spectfarm.dashboard.panels.progress import throughput
 from spectfarm.dashboard.panels.roc import roc_curve, scored_ratings
 from spectfarm.dashboard.panels.short_axis import channels_at, class_means
-from spectfarm.dashboard.panels.sweep import Axes, Trends
+from spectfarm.dashboard.panels.sweep import Axes, Trends, spread
 from spectfarm.dashboard.picker import Picker, Sweep
 from spectfarm.dashboard.theme import setting_name
 from spectfarm.farm.running import stored_study
@@ -104,6 +104,11 @@ def test_the_curve_of_a_noisy_held_out_observer_encloses_its_stored_auc(ragged):
     noisy = ragged.catalogue.one({"observer.internal_noise": 4})
     false, true = roc_curve(*scored_ratings(ragged, noisy)[..., 0])
     assert np.trapezoid(true, false) == pytest.approx(ragged.table(noisy).set_index("metric")["value"]["auc"])
+
+
+def test_a_long_line_is_thinned_but_keeps_the_chosen_point():
+    assert list(spread(np.arange(101), 5, 31)) == [0, 31, 50, 75, 100]
+    assert list(spread(np.arange(3), 5, 1)) == [0, 1, 2]
 
 
 def test_tied_ratings_give_a_diagonal_step():

@@ -133,3 +133,11 @@ class Panel(ABC):
         if not self.pending:
             self._notice.update(text=theme.tag("div", message, class_="empty"), visible=bool(message))
             self.empty, self._body.visible = bool(message), not message
+
+
+class TextPanel(Panel):
+    """A panel of words and tables alone, which `draw` puts in `self.block.text`."""
+
+    def build(self) -> UIElement:
+        self.block = theme.text()
+        return self.block

@@ -9,7 +9,7 @@ from bokeh.models import Button, Column, ColumnDataSource, CustomJS, FixedTicker
 
 from spectfarm.dashboard import theme
 from spectfarm.dashboard.panel import Empty, Panel
-from spectfarm.dashboard.panels.sweep import Axes
+from spectfarm.dashboard.panels.sweep import MOST_POINTS, Axes, spread
 from spectfarm.dashboard.picker import Picker, ranked_rivals
 from spectfarm.dashboard.theme import tag
 from spectfarm.errors import InputError
@@ -111,7 +111,7 @@ class Differences(Panel):
         results, chosen, across = self.results, self._picker.treatment, self._axes.free[0]
         sweep, place = self._picker.sweep, results.catalogue.metric(self._axes.metric)
         labels, figures = [], []
-        for treatment in sweep.around(chosen, [across]):
+        for treatment in spread(sweep.around(chosen, [across]), MOST_POINTS, chosen):
             with suppress(InputError):
                 require_paired(results, treatment, chosen)
                 change = difference(stored_estimate(results, treatment, place), stored_estimate(results, chosen, place))

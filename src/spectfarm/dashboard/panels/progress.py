@@ -8,7 +8,7 @@ from bokeh.models import ColumnDataSource, FixedTicker, LinearColorMapper, Range
 from bokeh.palettes import Blues256
 
 from spectfarm.dashboard import theme
-from spectfarm.dashboard.panel import Empty, Panel
+from spectfarm.dashboard.panel import Empty, Panel, TextPanel
 from spectfarm.dashboard.theme import tag
 from spectfarm.results.text import duration
 from spectfarm.store.lease import holder
@@ -26,12 +26,8 @@ class _Watching(Panel):
         return self.view.slowly("status", lease["pid"] if lease else None, self.results.status, int(time.time()))
 
 
-class Stages(_Watching):
+class Stages(_Watching, TextPanel):
     title = "Run"
-
-    def build(self) -> Any:
-        self._text = theme.text()
-        return self._text
 
     def draw(self) -> None:
         status = self.status()
@@ -56,7 +52,7 @@ class Stages(_Watching):
             for stage, n in stages.items()
         ]
         table = theme.table(["Stage", "", "Done", "Tasks", "By the latest run"], rows)
-        self._text.text = tag("div", theme.headline(figures), tag("p", *notes), table)
+        self.block.text = tag("div", theme.headline(figures), tag("p", *notes), table)
 
 
 class Pace(_Watching):
@@ -110,12 +106,8 @@ def throughput(history: list[list[float]]) -> dict[str, Any]:
     return {"minutes": (ends - times[0]) / 60} | {name: np.r_[rate[0], rate] for name, rate in rates.items()}
 
 
-class Workers(_Watching):
+class Workers(_Watching, TextPanel):
     title = "Workers and failures"
-
-    def build(self) -> Any:
-        self._text = theme.text()
-        return self._text
 
     def draw(self) -> None:
         status = self.status()
@@ -131,7 +123,7 @@ class Workers(_Watching):
             for worker in status["workers"]
         ]
         failures = [(failure["task"], failure["message"]) for failure in status["failures"]]
-        self._text.text = tag(
+        self.block.text = tag(
             "div",
             theme.table(["Worker", "Threads", "Memory (GB)", "Limit (GB)"], workers) if workers else "",
             tag("p"),

@@ -1,23 +1,17 @@
 """What was simulated: in words, and key by key."""
 
 import json
-from typing import Any
 
-from spectfarm.dashboard import theme
 from spectfarm.dashboard.methods import methods
-from spectfarm.dashboard.panel import Panel
+from spectfarm.dashboard.panel import TextPanel
 from spectfarm.dashboard.theme import tag
 from spectfarm.study.settings import SECTIONS
 
 _ORDER = {section: place for place, section in enumerate(SECTIONS)}
 
 
-class _Words(Panel):
+class _Words(TextPanel):
     period_s = float("inf")
-
-    def build(self) -> Any:
-        self._text = theme.text()
-        return self._text
 
 
 class Methods(_Words):
@@ -25,7 +19,7 @@ class Methods(_Words):
     caption = "Written from the resolved study, as a draft for a paper."
 
     def draw(self) -> None:
-        self._text.text = tag("p", methods(self.results), style="font: 15px/1.6 Georgia, serif")
+        self.block.text = tag("p", methods(self.results), style="font: 15px/1.6 Georgia, serif")
 
 
 class Settings(_Words):
@@ -39,4 +33,4 @@ class Settings(_Words):
         rows |= {f"[[treatments]] {number}": entry for number, entry in enumerate(study["treatments"], 1)}
         rows |= {f"version of {name}": x for name, x in self.results.catalogue.description["versions"].items()}
         lines = (tag("div", tag("b", key), " = ", json.dumps(x, ensure_ascii=False)) for key, x in rows.items())
-        self._text.text = tag("div", *lines, style="columns: 2; font: 12px/1.6 monospace; overflow-wrap: anywhere")
+        self.block.text = tag("div", *lines, style="columns: 2; font: 12px/1.6 monospace; overflow-wrap: anywhere")

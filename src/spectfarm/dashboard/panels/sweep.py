@@ -26,6 +26,7 @@ from spectfarm.results.text import figure_text
 _NONE = "none"
 _MOST_PROVISIONAL = 48
 _MOST_LABELLED = 80
+MOST_POINTS = 25
 _FIGURES = ("value", "low", "high")
 
 
@@ -148,13 +149,11 @@ class Trends(Panel):
         self._plot.x_range.range_padding = 0.1 if numeric else 0.6
         self._legend.update(title=theme.setting_name(sweep.keys[free[-1]]), visible=len(free) > 1)
 
-        rows = np.unique(figures["row"])
-        if len(rows) > len(self._lines):
-            own = sweep.codes[chosen, free[-1]]
-            rows = rows[np.linspace(0, len(rows) - 1, len(self._lines)).round().astype(int)]
-            rows[abs(rows - own).argmin()] = own
+        rows = spread(np.unique(figures["row"]), len(self._lines), sweep.codes[chosen, free[-1]])
+        figures = figures[figures["column"].isin(spread(shown, MOST_POINTS, sweep.codes[chosen, across]))]
         # Lines stand a little apart, so that their intervals do not hide each other.
-        step = 0.008 * np.ptp(places[shown]) if numeric else 0.04
+        gap = np.diff(places[shown]).min(initial=np.inf)
+        step = min(0.008 * np.ptp(places[shown]), 0.08 * gap) if numeric else 0.04
         ring: dict[str, Any] = {"x": [], "y": []}
         for place, item in enumerate(self._lines):
             row = rows[place] if place < len(rows) else -1
@@ -194,6 +193,15 @@ class Trends(Panel):
         )
         here = figures["treatment"].to_numpy() == chosen
         theme.fill(self._outline, {"x": x[here], "y": y[here]})
+
+
+def spread(values: Array, most: int, own: int) -> Array:
+    """At most so many of these values, evenly through them, with `own` in place of the one nearest to it."""
+    if len(values) <= most:
+        return values
+    kept = values[np.linspace(0, len(values) - 1, most).round().astype(int)]
+    kept[abs(kept - own).argmin()] = own
+    return kept
 
 
 def _spaced(places: Array) -> list[int]:

@@ -19,6 +19,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -37,8 +38,14 @@ from spectfarm.store.store import RECORDS, Store, unit_name
 CHANGES = {"population.anatomies": 1000, "population.realizations": 67}
 
 
+@cache
+def joined(seconds, payload):
+    """Tasks of one job share one object, as they do in a real run."""
+    return struct.pack("d", seconds) + payload
+
+
 def timed_payload(task, payload=dispatch._payload):
-    return struct.pack("d", task.job.cost.seconds) + payload(task)
+    return joined(task.job.cost.seconds, payload(task))
 
 
 async def sleep(_assignment, payload, _unit):

@@ -26,6 +26,7 @@ from spectfarm.study.stages.product import Product, Unit
 _TICK_S = 0.2
 # For each thread. Every submission has a fixed cost, so on a large cluster outcomes are left to gather.
 _GATHER_S = 0.002
+_WAVE = 256
 _SMALLEST_WINDOW = 256
 # Tasks wait on each other, so each thread needs several in the window to stay busy.
 _WINDOW_PER_THREAD = 8
@@ -96,7 +97,8 @@ class Dispatcher:
                     more = len(admitted) == room
                     for task in admitted:
                         self._admit(task)
-                self._submit()
+                while self._ready:
+                    self._submit()
                 yield from self._collect(min(_TICK_S, _GATHER_S * threads))
         finally:
             for future in self._flying:
@@ -134,10 +136,10 @@ class Dispatcher:
 
     def _submit(self) -> None:
         suffix = uuid.uuid4().hex[:16]
-        wave = {f"{task.job.stage}-{number:08x}{suffix}": task for number, task in enumerate(self._ready)}
-        self._ready, assignment = [], DataNode(None, self._assignment)
+        wave = {f"{task.job.stage}-{number:08x}{suffix}": task for number, task in enumerate(self._ready[:_WAVE])}
+        self._ready, assignment = self._ready[_WAVE:], DataNode(None, self._assignment)
         graph = {key: Node(key, execute, assignment, _payload(task), task.unit) for key, task in wave.items()}
-        for future in self._client.get(graph, list(graph), sync=False, fifo_timeout=0) if graph else ():
+        for future in self._client.get(graph, list(graph), sync=False, fifo_timeout=0):
             self._flying[future] = wave[future.key]
             future.add_done_callback(self._ended.put)
 

@@ -46,6 +46,10 @@ def main():
     parser.add_argument("--workers", type=int, nargs="+", default=[2, 1])
     parser.add_argument("--folder", help="where the stores go for the time being")
     arguments = parser.parse_args()
+    print("Compiling the kernels first, on the demos:")
+    for demo in ("demo", "demo-dual"):
+        measure(demo, [], 2, arguments.folder)
+    print(f"{arguments.study}:")
     times = {count: measure(arguments.study, arguments.set, count, arguments.folder) for count in arguments.workers}
     for count in sorted(times.keys() - {1}) if 1 in times else ():
         whole, working = (one / many for one, many in zip(times[1], times[count], strict=True))

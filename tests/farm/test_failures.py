@@ -90,6 +90,15 @@ def test_a_batch_that_always_fails_is_recorded_while_the_rest_finishes(tiny, fin
     assert counts(finished, "computed") == {"images": 1, "features": 1, "scores": 1, "results": 2}
 
 
+def test_endless_recursion_is_reported_like_any_failure(tiny, finished, client, sabotage):
+    def endless(unit, attempt):
+        return endless(unit, attempt)
+
+    sabotage(endless)
+    with pytest.raises(RunError, match="RecursionError"):
+        spectfarm.run(tiny | LARGER, finished, client)
+
+
 def test_a_spell_in_which_everything_fails_is_ridden_out(tiny, finished, client, sabotage, monkeypatch):
     monkeypatch.setattr(campaign, "_HOPELESS", 2)
     attempts = sabotage(lambda _, __: attempts.total() <= 4)

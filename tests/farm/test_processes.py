@@ -66,8 +66,10 @@ CRASH = """
 import os
 from spectfarm.study.stages.images import Images
 
-compute = Images.compute
-Images.compute = lambda self, family, unit, read: os._exit(1) if unit == (0, 3) else compute(self, family, unit, read)
+def crashing(self, family, unit, read, compute=Images.compute):
+    return os._exit(1) if unit == (0, 3) else compute(self, family, unit, read)
+
+Images.compute = crashing
 """
 
 

@@ -10,7 +10,7 @@ from spectfarm.errors import RunError, SpectfarmError
 from spectfarm.farm.dispatch import Dispatcher
 from spectfarm.farm.monitor import Monitor
 from spectfarm.farm.plan import Plan, Task
-from spectfarm.farm.worker import UnfitWorkerError
+from spectfarm.farm.worker import TaskError, UnfitWorkerError
 
 _ATTEMPTS = 3
 _PAUSE_S = 1.0
@@ -21,7 +21,7 @@ _HOPELESS = 100
 def explained(error: BaseException) -> str:
     if isinstance(error, KilledWorker):
         return "Its worker died each time that it ran, most likely for lack of memory."
-    return (str(error) if isinstance(error, SpectfarmError) else f"{type(error).__name__}: {error}")[:1000]
+    return (str(error) if isinstance(error, SpectfarmError | TaskError) else f"{type(error).__name__}: {error}")[:1000]
 
 
 class Campaign:

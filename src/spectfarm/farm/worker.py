@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import logging
 import os
 import pickle
 import platform
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import spectfarm
-from spectfarm.errors import InputError, RunError
+from spectfarm.errors import InputError, RunError, SpectfarmError
 from spectfarm.store.store import Store, Unit
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ _ALLOCATOR = {-1: 2**28, -2: 2**26, -3: 2**25}
 
 class UnfitWorkerError(RunError):
     """Every task sent to this worker would fail."""
+
+
+class TaskError(Exception):
+    """An unexpected failure, which is worth another attempt."""
 
 
 class Assignment(NamedTuple):
@@ -100,8 +105,20 @@ def _thread_pools() -> Any:
 def execute(assignment: Assignment, payload: bytes, unit: Unit) -> None:
     """Compute and store one unit of a pickled family of products.
 
-    Dask runs a task again when its worker is lost before it has reported, so finished work is skipped here.
+    Only a failure's words go back. Dask's client would wait for ever on a traceback too deep to unpickle.
     """
+    try:
+        return _execute(assignment, payload, unit)
+    except SpectfarmError as error:
+        failure: Exception = (UnfitWorkerError if isinstance(error, UnfitWorkerError) else SpectfarmError)(str(error))
+    except Exception as error:
+        logging.getLogger("distributed.worker").exception("A task failed")
+        failure = TaskError(f"{type(error).__name__}: {error}")
+    raise failure
+
+
+def _execute(assignment: Assignment, payload: bytes, unit: Unit) -> None:
+    """Dask runs a task again when its worker is lost before it has reported, so finished work is skipped."""
     from llvmlite.binding import get_host_cpu_name
 
     arrays = _arrays(assignment)

@@ -82,5 +82,7 @@ def test_an_outage_is_an_error_and_never_an_absent_file(bucket, s3_port):
         for question in (folder.read, folder.exists, folder.names):
             with pytest.raises(OSError, match=r"study\.zarr/file"):
                 question("file")
+        with pytest.raises(ConnectionError):
+            Store(bucket)
         relay.down = False
         assert folder.read("file") == b"data"

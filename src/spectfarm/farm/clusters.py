@@ -58,7 +58,8 @@ def _hidden_main() -> Iterator[None]:
 @contextmanager
 def quiet_dask() -> Iterator[None]:
     """Dask logs a traceback for each lost connection. The run says what happened in its own words."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "dask_jobqueue", "tornado", "asyncio")]
+    names = ("distributed", "distributed.client", "dask_jobqueue", "tornado", "tornado.application", "asyncio")
+    loggers = [logging.getLogger(name) for name in names]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.CRITICAL + 1)

@@ -62,7 +62,9 @@ class Bucket:
         except AlreadyExistsError:
             raise FileExistsError from None
         except (BaseError, OSError) as error:
-            number = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO
+            refused = "<Code>" in str(error) and "Server returned non-2xx status code: 5" not in str(error)
+            number = errno.EIO if refused else errno.ECONNABORTED
+            number = errno.ENOENT if isinstance(error, FileNotFoundError) else number
             raise OSError(number, _cause(error), f"{self.location}/{path}") from None
 
     def read(self, path: str) -> bytes | None:

@@ -81,6 +81,8 @@ class Store:
         self.folder = _folder(self.name)
         try:
             names = self.folder.names()
+        except ConnectionError:  # An outage is not the user's mistake.
+            raise
         except OSError as error:
             remedy = "Give a new or empty folder" if isinstance(self.folder, Folder) else self.folder.REMEDY
             raise InputError(f"{self.name} cannot be a store: {error.strerror}. {remedy}.") from None

@@ -126,27 +126,30 @@ def _search(mean: float, uniform: float, count: float) -> float:
 
 @kernel
 def _draw(means: Array, streams: Array, numbers: Array, table: Array, counts: Array) -> None:
-    uniforms, large = np.empty(_STRETCH), np.empty(_STRETCH, np.uint32)
+    """Each pass over a stretch of bins is a loop of its own, so that it vectorises."""
+    uniforms, normals, slack = np.empty(_STRETCH), np.empty(_STRETCH), np.empty(_STRETCH)
     for row in range(len(means)):
         stream = streams[row]
         for first in range(0, len(numbers), _STRETCH):
             bins = numbers[first : first + _STRETCH]
-            mean, count = means[row, first:], counts[row, first:]
+            mean, count, large = means[row, first:], counts[row, first:], 0
             for i in range(len(bins)):
                 uniforms[i] = _uniform(stream, bins[i])
-            for i in range(len(bins)):
+                large += mean[i] > _SMALL_MEAN
+            for i in range(len(bins) if large < len(bins) else 0):
                 count[i] = _count_small(np.float64(min(mean[i], np.float32(_SMALL_MEAN))), uniforms[i])
-            found = 0
-            for i in range(len(bins)):
-                large[np.uint64(found)] = i
-                found += (mean[i] > _SMALL_MEAN) | (count[i] == _TERMS)
-            for i in large[:found]:
-                rate, place = np.float64(mean[i]), uniforms[i] * _CELLS
+            for i in range(len(bins) if large else 0):
+                place = uniforms[i] * _CELLS
                 cell = np.uint64(np.int64(place))
-                value, error = _expand(rate, table[cell, 0] + table[cell, 1] * (place - np.floor(place)))
-                # The expansion's slope in the normal quantile is under twice the root of the mean.
-                error += 2 * math.sqrt(rate) * table[cell, 2]
+                normals[i], slack[i] = table[cell, 0] + table[cell, 1] * (place - np.floor(place)), table[cell, 2]
+            for i in range(len(bins) if large else 0):
+                rate = np.float64(max(mean[i], np.float32(_SMALL_MEAN)))
+                value, error = _expand(rate, normals[i])
                 whole = np.floor(value)
-                if rate <= _SMALL_MEAN or abs(value - whole - 0.5) + error >= 0.5:
-                    whole = _search(rate, uniforms[i], whole if rate > _SMALL_MEAN else float(_TERMS))
-                count[i] = whole
+                # The expansion's slope in the normal quantile is under twice the root of the mean.
+                slack[i] = 0.5 - abs(value - whole - 0.5) - error - 2 * math.sqrt(rate) * slack[i]
+                count[i] = whole if mean[i] > _SMALL_MEAN else count[i]
+            for i in range(len(bins)):
+                is_large = mean[i] > _SMALL_MEAN
+                if (is_large & (slack[i] <= 0)) | ((not is_large) & (count[i] == _TERMS)):
+                    count[i] = _search(np.float64(mean[i]), uniforms[i], np.float64(count[i]))

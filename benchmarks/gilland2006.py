@@ -16,7 +16,7 @@ READINGS = {
     "Butterworth without the root": {"display.root": False},
     "One template per location": {"observer.templates": "per-location"},
     "No scatter": {"transport.scatter": False},
-    "Diaphragm and liver 2 cm lower": {"phantom.diaphragm_cm": -2},
+    "No scatter, and the liver 2 cm lower": {"transport.scatter": False, "phantom.diaphragm_cm": -2},
 }
 
 
@@ -40,7 +40,7 @@ if __name__ == "__main__":
     print("| Updates |", *(f"{updates} |" for updates in sorted(set(preset["updates"]))), "95% half-width |")
     for noise in (10, 100):
         print_row(f"The preset, internal noise {noise}", preset, noise)
-    for seed in (1, 2):
+    for seed in (1,):
         shift = (abs(run({"transport.seed": seed})["value"] - preset["value"]) / preset["se"]).groupby(preset["metric"])
         print(f"Transport seed {seed}, shift in standard errors:\n{shift.agg(['mean', 'max'])}", flush=True)
     for label, changes in READINGS.items():

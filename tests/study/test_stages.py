@@ -92,6 +92,17 @@ def test_a_simultaneous_scan_adds_crosstalk_to_the_separate_one(stage):
     assert abs(np.corrcoef(z)[np.triu_indices(12, 1)]).max() < 0.07  # every case has its own noise
 
 
+def test_a_source_followed_in_several_runs_keeps_its_level(stage, monkeypatch):
+    monkeypatch.setattr("spectfarm.study.stages.projections._LONGEST_RUN", 100_000)
+    monkeypatch.setattr("spectfarm.study.stages.projections.HISTORIES", 40_000)
+    split = stage(SCATTER | {"transport.histories": {"liver": 250_000}})[0].images.counts.emitters[0][1]
+    assert split.scatter.attributes["sources"].count("liver") == 3
+    whole = stage(SCATTER)[0].images.counts.emitters[0][1]
+    a, b = (exposure.parts(0, stage.read)[1].sum((1, 2, 3)) for exposure in (split, whole))
+    assert a[3] != b[3]
+    np.testing.assert_allclose(a, b, rtol=0.03)
+
+
 def test_an_isotope_of_the_study_file_is_imaged_like_a_built_in_one(stage):
     own = {"lines_kev": [[140.51, 0.8906]], "window_kev": [126, 154], "activity_mci": 2, "heart_share": 0.015}
     changes = {f"isotopes.mine.{key}": value for key, value in own.items()} | {"acquisition.isotope": "mine"}

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from spectfarm.cli.options import RecordFormat, TableFormat
-from spectfarm.results.text import answer, cell_text, csv_text, figure_text, records
+from spectfarm.results.text import answer, cell_text, csv_text, duration, figure_text, records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,12 +15,6 @@ if TYPE_CHECKING:
     from spectfarm.results.results import Results
 
 _LISTED = 40
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def _size(count: float) -> str:
@@ -106,9 +100,7 @@ def print_plan(plan: dict[str, Any], format: RecordFormat) -> None:
         for stage, counts in plan["stages"].items()
     ]
     print_grid(["stage", "tasks", "reused", "on one core"], rows)
-    print(
-        f"\nTime    about {duration(plan['seconds'])} on {plan['workers']} workers; {plan['core_hours']:,.2f} core-hours"
-    )
+    print(f"\nTime    {duration(plan['seconds'])} on {plan['workers']} workers, {plan['core_hours']:,.2f} core-hours")
     print(f"Memory  {_size(plan['worker_bytes'])} a worker")
     print(f"Disk    {_size(plan['disk_bytes'])} more, in {plan['files']:,} files")
 

@@ -16,7 +16,7 @@ def bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (")[0]
         raise InputError(
-            f"The dashboard cannot listen on {host}:{port}: {reason}. Choose another; port 0 is any free one."
+            f"The server cannot listen on {host}:{port}: {reason}. Choose another; port 0 is any free one."
         ) from None
 
 

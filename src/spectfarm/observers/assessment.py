@@ -75,7 +75,7 @@ def assess(features: Array, groups: Array, reading: Reading, subset: Array | Non
     so with it the jackknife variance of training is included too.
     """
     features = np.asarray(features, float)
-    trial = _Trial(features, groups, reading, subset)
+    trial = Trial(features, groups, reading, subset)
     if features.shape[2] == 2:
         main = trial.observer([0, 1], [(0, 1)])
         trial.measure("d_a", main, trial.detectability)
@@ -107,7 +107,9 @@ class _Observer:
         return np.stack([axis[fold].rate(self.features) for axis in self.axes], -1)
 
 
-class _Trial:
+class Trial:
+    """One split into training and test cases, its internal noise, and the figures measured on it so far."""
+
     def __init__(self, features: Array, groups: Array, reading: Reading, subset: Array | None) -> None:
         self.features, self.groups, self.reading = features, groups, reading
         self.tested = reading.tests(groups)[:, None] & (np.ones(features.shape[:2], bool) if subset is None else subset)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from spectfarm.study.laws import Law, Table, Varying, VaryingBySex, extremes
 
@@ -165,9 +165,27 @@ class Camera(Table):
     gap_cm: float | None = Field(None, ge=0, le=3)
 
 
+HISTORIES = 2_000_000
+Histories = Annotated[int, Field(ge=1000, le=1_000_000_000)]
+
+
+class OrganHistories(Table):
+    myocardium: Histories | None = None
+    right_ventricle: Histories | None = None
+    blood: Histories | None = None
+    liver: Histories | None = None
+    kidneys: Histories | None = None
+    lungs: Histories | None = None
+    bone: Histories | None = None
+    body: Histories | None = None
+
+
 class Transport(Table):
     scatter: bool = True
-    histories: int = Field(2_000_000, ge=1000, le=1_000_000_000)
+    histories: Annotated[
+        Annotated[Histories, Tag("(number)")] | Annotated[OrganHistories, Tag("(by organ)")],
+        Discriminator(lambda value: "(by organ)" if isinstance(value, dict | OrganHistories) else "(number)"),
+    ] = HISTORIES
     seed: int = Field(0, ge=0)
     oversampling: int = Field(2, ge=1, le=4)
 

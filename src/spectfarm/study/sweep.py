@@ -14,7 +14,16 @@ from spectfarm.errors import InputError
 from spectfarm.study import defaults
 from spectfarm.study.document import Document, Values, overlaid, setting, split_image
 from spectfarm.study.laws import Table
-from spectfarm.study.settings import IMAGES, KEYS, LIST_KEYS, OPEN_KEYS, SECTIONS, AnatomyFiles, Settings
+from spectfarm.study.settings import (
+    IMAGES,
+    KEYS,
+    LIST_KEYS,
+    OPEN_KEYS,
+    SECTIONS,
+    AnatomyFiles,
+    OrganHistories,
+    Settings,
+)
 from spectfarm.study.wording import shown, suggestion
 
 MOST_TREATMENTS = 100_000
@@ -33,7 +42,10 @@ class Point:
         """A setting as a table cell: a number, a word, or JSON text."""
         key, image = split_image(column)
         section, field = KEYS[setting(key)]
-        value = getattr(getattr(getattr(self, image or "stress"), section), field)
+        table = getattr(getattr(self, image or "stress"), section)
+        if section == "reconstruction" and table.method == "fbp" and field in ("compensation", "subsets", "iterations"):
+            return None
+        value = getattr(table, field)
         if setting(key) in OPEN_KEYS:
             text = dict(value).get(key.rpartition(".")[2])
             value = json.loads(text) if text and field == "parameters" else text
@@ -55,6 +67,7 @@ def validated(table: type[AnyTable], values: Values, prefix: str) -> AnyTable:
     if fault["type"] == "extra_forbidden":
         known = [*table.model_fields] if len(fault["loc"]) == 1 else ["mean", "sd", "low", "high", "male", "female"]
         known = [*AnatomyFiles.model_fields] if key.startswith("population.files") else known
+        known = [*OrganHistories.model_fields] if "(by organ)" in fault["loc"] else known
         raise InputError(f"{key} is not a setting. {suggestion(str(fault['loc'][-1]), known)}")
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     reason = reason.replace("Tuple should", "it must").replace(" after validation", "").replace("valid ", "")

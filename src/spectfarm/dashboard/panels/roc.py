@@ -10,7 +10,7 @@ from spectfarm.dashboard.panel import Panel
 from spectfarm.dashboard.picker import Picker
 from spectfarm.geometry import Array
 from spectfarm.observers import Reading
-from spectfarm.observers.assessment import _Trial
+from spectfarm.observers.assessment import Trial
 from spectfarm.results.results import Results
 from spectfarm.results.text import figure_text
 from spectfarm.roc import auc
@@ -23,7 +23,7 @@ def scored_ratings(results: Results, treatment: int) -> Array:
     """`[class, case, axis]`, with the internal noise that was added when the treatment was scored."""
     design = results.catalogue.design(treatment)
     ratings = results.scored("ratings", treatment)[: design.draws, : design.locations].astype(float)
-    trial = _Trial(ratings, design.groups, Reading(**results.catalogue.reading(treatment)), None)
+    trial = Trial(ratings, design.groups, Reading(**results.catalogue.reading(treatment)), None)
     return trial.noisy(ratings[trial.tested]).swapaxes(0, 1)
 
 

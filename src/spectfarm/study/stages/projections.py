@@ -3,7 +3,8 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from spectfarm import physics
 from spectfarm.geometry import Array, Detector, arc_angles_deg, recentre
 from spectfarm.phantom import ORGANS
 from spectfarm.study.laws import stream
+from spectfarm.study.settings import HISTORIES, OrganHistories
 from spectfarm.study.stages.anatomy import COMPASS_DEG, Anatomy, as_shares, body_shape
 from spectfarm.study.stages.product import Arrays, Cost, Keyed, Layout, Product, Reader, Unit
 
@@ -20,6 +22,7 @@ Window = tuple[float, float]
 # Histories go where the scatter behind the heart comes from. These are shares of `transport.histories`.
 _HISTORY_SHARES = {"myocardium": 1.0, "liver": 1.0, "body": 1.0}
 _OTHER_SHARE = 0.25
+_LONGEST_RUN = 25_000_000
 #: A typical body's cross-section, for estimates of cost.
 BODY_CM2 = 780.0
 
@@ -122,11 +125,18 @@ class Primaries(_Projections):
         return [{"counts": window} for window in counts.swapaxes(0, 1)]
 
 
+class _Run(NamedTuple):
+    source: int
+    part: int
+    parts: int
+    histories: int
+
+
 @dataclass(frozen=True, eq=False)
 class Scatter(_Projections):
-    """Photons scattered in the body and lead X-rays, by Monte Carlo; one unit for each source."""
+    """Photons scattered in the body and lead X-rays, by Monte Carlo; one unit for each of `runs`."""
 
-    histories: int
+    histories: int | OrganHistories
     seed: int
 
     @property
@@ -137,17 +147,29 @@ class Scatter(_Projections):
         return self._layouts(1, 0.8)
 
     def grid(self, anatomies: int, batches: int) -> Unit:
-        return (anatomies, len(self.scan.anatomy.sources))
+        return (anatomies, len(self.runs))
 
-    def _histories(self, source: str) -> int:
-        return math.ceil(self.histories * _HISTORY_SHARES.get(source, _OTHER_SHARE))
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes | {"sources": [self.scan.anatomy.sources[run.source] for run in self.runs]}
+
+    @cached_property
+    def runs(self) -> list[_Run]:
+        """A source with many histories is followed in several runs, whose results add up."""
+        base, named = (self.histories, {}) if isinstance(self.histories, int) else (HISTORIES, dict(self.histories))
+        runs = []
+        for source, name in enumerate(self.scan.anatomy.sources):
+            histories = named.get(name) or math.ceil(base * _HISTORY_SHARES.get(name, _OTHER_SHARE))
+            parts = math.ceil(histories / _LONGEST_RUN)
+            runs += [_Run(source, part, parts, math.ceil(histories / parts)) for part in range(parts)]
+        return runs
 
     def cost(self, family: Sequence[Self]) -> Cost:
-        histories = float(np.mean([self._histories(source) for source in self.scan.anatomy.sources]))
-        return Cost((0.3 + 1e-6 * histories) * (1 + len(family)) / 2 * self.scan.views / 64, 4e8)
+        histories = float(np.mean([run.histories for run in self.runs]))
+        return Cost((0.2 + 6e-7 * histories) * (1 + len(family)) / 2 * self.scan.views / 64, 4e8)
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
-        anatomy, (index, source) = self.scan.anatomy, unit
+        anatomy, index, (source, part, parts, histories) = self.scan.anatomy, unit[0], self.runs[unit[1]]
         matter = read(anatomy.path, "densities", (index,))[0]
         shape, name = body_shape(matter[0]), anatomy.sources[source]
         decays = as_shares(recentre(read(anatomy.path, "fractions", (index,))[0, source], shape), anatomy.voxel_cm**3)
@@ -155,11 +177,11 @@ class Scatter(_Projections):
             decays,
             *recentre(matter, shape),
             voxel_cm=anatomy.voxel_cm,
-            histories=self._histories(name),
-            seed=stream("transport", self.seed, index, name),
+            histories=histories,
+            seed=stream("transport", self.seed, index, name, *[part] * (parts > 1)),
             **self._keywords(family, index, read),
         )
-        return [{"counts": window} for window in scattered + xray]
+        return [{"counts": window} for window in (scattered + xray) / parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +202,9 @@ class Exposure(Keyed):
         """
         parts = [np.array(read(self.primaries.path, "counts", (index,))[0])]
         if self.scatter is not None:
-            chunks = [read(self.scatter.path, "counts", (index, source))[0] for source in range(len(parts[0]))]
-            parts.append(np.concatenate(chunks))
+            parts.append(np.zeros_like(parts[0]))
+            for number, run in enumerate(self.scatter.runs):
+                parts[1][run.source] += read(self.scatter.path, "counts", (index, number))[0, 0]
         for part in parts:
             np.minimum(part[len(ORGANS) :], part[ORGANS.index("myocardium")], out=part[len(ORGANS) :])
         return parts

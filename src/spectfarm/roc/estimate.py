@@ -59,18 +59,14 @@ def share_estimate(value: float, influence: Array, df: float, trials: int) -> Es
     """For a probability: the interval is symmetric on the logit scale.
 
     Near 0 or 1 a few groups hold all the errors, so beyond 0.1 and 0.9 a clustered interval takes as its degrees of
-    freedom their effective number, `sum(u^2)^2 / sum(u^4)`, or 2 if that is more.
-    At 0 or 1 the sample shows no variance, and the
-    bound is the exact binomial one for `trials` independent comparisons that all came out the same way.
+    freedom their effective number, `sum(u^2)^2 / sum(u^4)`, but at least 2. At 0 or 1 the sample shows no variance,
+    and the bound is the exact binomial one for `trials` independent comparisons that all came out the same way.
     """
     se = float(np.linalg.norm(influence))
     if 0 < value < 1:
         saturated = se > 0 and np.isfinite(df) and abs(value - 0.5) > 0.4
-        half = (
-            quantile(np.clip(1 / np.sum((influence / se) ** 4), 2, df) if saturated else df)
-            * se
-            / (value * (1 - value))
-        )
+        freedom = np.clip(1 / np.sum((influence / se) ** 4), 2, df) if saturated else df
+        half = quantile(freedom) * se / (value * (1 - value))
         low, high = special.expit(special.logit(value) + np.array([-half, half]))
     else:
         bound = (ALPHA / 2) ** (1 / trials)

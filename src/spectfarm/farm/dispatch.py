@@ -139,9 +139,12 @@ class Dispatcher:
         wave = {f"{task.job.stage}-{number:08x}{suffix}": task for number, task in enumerate(self._ready[:_WAVE])}
         self._ready, assignment = self._ready[_WAVE:], DataNode(None, self._assignment)
         graph = {key: Node(key, execute, assignment, _payload(task), task.unit) for key, task in wave.items()}
-        for future in self._client.get(graph, list(graph), sync=False, fifo_timeout=0):
-            self._flying[future] = wave[future.key]
-            future.add_done_callback(self._ended.put)
+        # Features go ahead of the images that are waiting, so that provisional figures keep up with the run.
+        for urgent in {task.job.stage == "features" for task in wave.values()}:
+            part = {key: node for key, node in graph.items() if (wave[key].job.stage == "features") == urgent}
+            for future in self._client.get(part, list(part), sync=False, fifo_timeout=0, priority=int(urgent)):
+                self._flying[future] = wave[future.key]
+                future.add_done_callback(self._ended.put)
 
     def _collect(self, gather_s: float) -> Iterator[Outcome]:
         try:

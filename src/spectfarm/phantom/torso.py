@@ -1,6 +1,7 @@
 """The settings of one anatomy, and what follows from them without voxels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -75,12 +76,12 @@ class Torso:
                 f"a field of {2 * _REACH_CM:g} cm. Use smaller breasts or a smaller chest."
             )
 
-    @property
+    @cached_property
     def chest(self) -> Chest:
         """The surfaces that the organs are fitted to."""
         return _centred(vars(self))[0]
 
-    @property
+    @cached_property
     def ventricle(self) -> Ventricle:
         """The left ventricle."""
         return _parts(vars(self))[1]

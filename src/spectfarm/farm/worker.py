@@ -125,6 +125,9 @@ def _execute(assignment: Assignment, payload: bytes, unit: Unit) -> None:
     family = [product for product in _family(payload) if not arrays.store.is_done(product.path, unit)]
     if not family:
         return
+    from spectfarm.simd.threads import limit_threads
+
+    limit_threads(1)  # Dask gives each core a task of its own.
     _keep_freed_memory()
     _thread_pools().limit(limits=1)  # A threaded BLAS sums in an order that depends on the machine.
     reading_s = 0.0

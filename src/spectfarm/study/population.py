@@ -1,6 +1,6 @@
 """The seeded population: each member is drawn on its own, so a larger population keeps the earlier ones."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class Patients(Keyed):
             own, defects = {"female": self.bodies[index].female}, self._defects(index, range(1))
         else:
             female, torso, defects = self.member(index)
-            own = {"female": female, **asdict(torso)}
+            own = {"female": female, **{field.name: getattr(torso, field.name) for field in fields(Torso)}}
         return [own | {f"defect_{name}": value for name, value in vars(defect).items()} for defect in defects]
 
     def _defects(self, index: int, place: range) -> tuple[Defect, ...]:

@@ -59,11 +59,26 @@ def test_listed_treatments_lie_over_the_grid(tiny):
         *(f"reconstruction.{key}" for key in ("method", "subsets", "iterations")),
         "display.cutoff",
     ]
-    assert [(row[0], *row[2:]) for row in study.cells.values()] == [
+    assert [(row[0], *row[2:]) for row in study.cells] == [
         *[("osem", iterations, 0.3) for _ in range(2) for iterations in (1, 3)],
         ("fbp", None, 0.1),
         ("fbp", None, 0.2),
     ]
+
+
+def test_settings_that_happen_to_give_the_same_work_keep_their_rows_and_contests(tiny):
+    single = tiny | {"reconstruction.iterations": 1, "display.cutoff": 0.2}
+    study = Study.load(single | {"uptake.heart_share": [0.01, 0.02], "acquisition.tc99m_mci": [1, 2]})
+    assert (study.cells, study.ranking.contests) == ([[0.01, 1], [0.01, 2], [0.02, 1], [0.02, 2]], (0, 0, 1, 1))
+    assert sum(job.stage == "images" for job in study.jobs) == 3
+    study = Study.load(single | {"uptake.liver.rest": [0.2, 0.8], "acquisition.protocol": ["separate", "simultaneous"]})
+    assert study.ranking.contests == (0, 0, 1, 1)
+
+
+def test_filtered_back_projection_is_not_labelled_with_a_model_that_it_lacks(tiny):
+    changes = {"reconstruction.method": "fbp", "reconstruction.scatter": ["model", "tew"], "transport.scatter": True}
+    study = Study.load(tiny | changes | {"reconstruction.iterations": 1, "display.cutoff": 0.2})
+    assert study.cells == [["none"], ["tew"]]
 
 
 def test_a_setting_by_image_is_an_axis_for_each(tiny):
@@ -71,7 +86,7 @@ def test_a_setting_by_image_is_an_axis_for_each(tiny):
         tiny | {"observer.classes": 3, "reconstruction.iterations": {"stress": [1, 2], "rest": [3, 4, 5]}}
     )
     assert study.columns == ["reconstruction.iterations.stress", "reconstruction.iterations.rest", "display.cutoff"]
-    for treatment, cells in study.cells.items():
+    for treatment, cells in zip(study.treatments, study.cells, strict=True):
         assert [features.images.iterations for features in treatment.features] == cells[:2]
     assert (len(study.treatments), sum(len(job.products) for job in study.jobs if job.stage == "features")) == (12, 10)
 

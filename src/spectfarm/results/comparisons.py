@@ -129,7 +129,7 @@ def optimum_table(
         tried = pd.to_numeric(table[column][members], errors="coerce").to_numpy(float)
         if len(tried) < 3 or not (tried > 0).all():
             raise InputError(
-                f"An optimum needs three or more positive values of {column}. Sweep more, or use --systems."
+                f"An optimum needs three or more positive values of {column}. Sweep more, or pick with --where."
             )
         estimates = [systems[index].estimate for index in members]
         values, influence = np.array([e.value for e in estimates]), np.array([e.influence for e in estimates])

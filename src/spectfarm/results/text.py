@@ -58,7 +58,9 @@ def answer(results: "Results") -> list[str]:
         lines.append(f"Best by {catalogue.metrics[0]}{setting}: #{first} ({catalogue.label(first, keys)})")
         more = f" and {len(tied) - _NAMED} more" if len(tied) > _NAMED else ""
         named = ", ".join(f"#{treatment}" for treatment in tied[:_NAMED]) + more
-        lines.append(f"  Statistically tied with it: {named}." if tied else "  It beats every other treatment.")
+        alone = (catalogue.contests == catalogue.contests[first]).sum() == 1
+        untied = "  It has no rival there." if alone else "  It beats every other treatment."
+        lines.append(f"  Statistically tied with it: {named}." if tied else untied)
     if len(contests) > _NAMED:
         lines.append(f"The table marks the best at {len(contests) - _NAMED} more settings.")
     return lines

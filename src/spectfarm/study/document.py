@@ -66,6 +66,8 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Values:
             values |= _flatten(value, f"{key}.")
         elif opens:
             raise InputError(f"{key} must be one table. Write [{key}] and put its keys below.")
+        elif key in _OWN_KEYS:
+            raise InputError(f"{key} belongs at the top level of the study file. Write it there.")
         elif stem not in KEYS or split_image(key)[0] in OPEN_KEYS:
             if key.rpartition(".")[0] in OPEN_KEYS:
                 raise InputError(f"{key} cannot name an argument. Use letters, digits and _, but not stress or rest.")

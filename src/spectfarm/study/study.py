@@ -30,6 +30,20 @@ class Job:
         return self.products[0].stage
 
 
+_Row = tuple[tuple[Any, ...], Treatment]
+
+
+def _merged(rows: list[_Row], place: int) -> list[_Row]:
+    """Where a column makes no difference, the others being fixed, its rows become one with an empty cell."""
+    blanked = [(*cells[:place], None, *cells[place + 1 :]) for cells, _ in rows]
+    alike: dict[tuple[Any, ...], list[Treatment]] = {}
+    for others, (_, made) in zip(blanked, rows, strict=True):
+        alike.setdefault(others, []).append(made)
+    idle = {others for others, group in alike.items() if len(group) > 1 and len(set(group)) == 1}
+    pairs = zip(blanked, rows, strict=True)
+    return list(dict.fromkeys((others if others in idle else cells, made) for others, (cells, made) in pairs))
+
+
 class Study:
     """`cells[treatment]` holds the values of `columns`; `jobs` come after the jobs that they read.
 
@@ -40,15 +54,15 @@ class Study:
         self.document, self.inputs = document, Inputs(document.folder, document.digests)
         with blaming(f"{document.source}: "):
             self.columns = sweep.columns(document)
-            self.cells, self.cohorts = self._expand()
+            rows, self.cohorts = self._expand()
         self.document = replace(document, digests=self.inputs.digests)
-        self.treatments = tuple(self.cells)
+        self.cells, self.treatments = [list(cells) for cells, _ in rows], tuple(made for _, made in rows)
         self.conditions = [column for column in self.columns if setting(column) in CONDITION_KEYS]
         places = [self.columns.index(column) for column in self.conditions]
         contests: dict[Hashable, int] = {}
         self.ranking = Ranking(
             Scores(self.treatments),
-            tuple(contests.setdefault(tuple(row[i] for i in places), len(contests)) for row in self.cells.values()),
+            tuple(contests.setdefault(tuple(row[i] for i in places), len(contests)) for row in self.cells),
         )
         self.jobs = self._jobs()
 
@@ -56,23 +70,25 @@ class Study:
     def load(cls, study: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> "Study":
         return cls(read(study, changes))
 
-    def _expand(self) -> tuple[dict[Treatment, list[Any]], dict[Treatment, Cohort]]:
-        """Points that come to the same work, such as FBP at any iteration, are one treatment without that value."""
+    def _expand(self) -> tuple[list[_Row], dict[Treatment, Cohort]]:
         isotopes = isotope_table(self.document.isotopes)
-        cells: dict[Treatment, list[Any]] = {}
+        rows: list[_Row] = []
         cohorts = {}
         for point in sweep.points(self.document):
             made, cohorts[made] = treatment(point, isotopes, self.inputs)
-            row = [point.value(column) for column in self.columns]
-            cells[made] = [new if new == old else None for new, old in zip(row, cells.get(made, row), strict=True)]
-        if len({made.design.classes for made in cells}) > 1:
+            rows.append((tuple(point.value(column) for column in self.columns), made))
+        if len({made.design.classes for made in cohorts}) > 1:
             raise InputError("observer.classes cannot be swept, since their figures differ. Write two studies.")
-        if len({bool(made.errors) for made in cells}) > 1:
+        if len({bool(made.errors) for made in cohorts}) > 1:
             raise InputError("observer.rmse adds a figure to every treatment, so it cannot be swept. Give one value.")
-        for column, values in zip(self.columns, zip(*cells.values(), strict=True), strict=True):
-            if all(value is None for value in values):
+        rows = list(dict.fromkeys(rows))
+        for place, column in enumerate(self.columns):
+            merged = _merged(rows, place)
+            if all(cells[place] is None for cells, _ in merged):
                 raise InputError(f"{column} is swept, but nothing in this study depends on it. Give it one value.")
-        return cells, cohorts
+            # Each setting of the task keeps its rows, so that they compete there.
+            rows = rows if setting(column) in CONDITION_KEYS else merged
+        return rows, cohorts
 
     def _jobs(self) -> list[Job]:
         sizes: dict[Product, tuple[int, int]] = {}
@@ -110,7 +126,7 @@ class Study:
                 "features": [number("features", features) for features in made.features],
             }
             | ({"errors": [errors.path for errors in made.errors]} if made.errors else {})
-            for (made, cells), contest in zip(self.cells.items(), self.ranking.contests, strict=True)
+            for made, cells, contest in zip(self.treatments, self.cells, self.ranking.contests, strict=True)
         ]
         listed: dict[str, list[Any]] = {name: list(table) for name, table in tables.items()}
         return {

@@ -43,9 +43,11 @@ class Point:
         key, image = split_image(column)
         section, field = KEYS[setting(key)]
         table = getattr(getattr(self, image or "stress"), section)
-        if section == "reconstruction" and table.method == "fbp" and field in ("compensation", "subsets", "iterations"):
-            return None
         value = getattr(table, field)
+        if section == "reconstruction" and table.method == "fbp":
+            if field in ("compensation", "subsets", "iterations"):
+                return None
+            value = "none" if (field, value) == ("scatter", "model") else value
         if setting(key) in OPEN_KEYS:
             text = dict(value).get(key.rpartition(".")[2])
             value = json.loads(text) if text and field == "parameters" else text
@@ -70,7 +72,12 @@ def validated(table: type[AnyTable], values: Values, prefix: str) -> AnyTable:
         known = [*OrganHistories.model_fields] if "(by organ)" in fault["loc"] else known
         raise InputError(f"{key} is not a setting. {suggestion(str(fault['loc'][-1]), known)}")
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-    reason = reason.replace("Tuple should", "it must").replace(" after validation", "").replace("valid ", "")
+    reason = (
+        reason.replace("Tuple should", "it must")
+        .replace(" after validation", "")
+        .replace("a valid integer", "a whole number")
+    )
+    reason = reason.replace("valid ", "")
     hint = " Write numbers without quotes, with a decimal point, and lists as [1, 2]."
     hinted = isinstance(fault["input"], str) and fault["type"] in ("int_type", "float_type")
     raise InputError(f"{key} = {shown(fault['input'])}, but {reason}.{hint if hinted else ''}")

@@ -1,6 +1,7 @@
 """The parallel-hole projector."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,8 @@ from spectfarm.simd import LANES
 from spectfarm.simd.threads import thread_count
 
 _WIDEST_BLUR_BINS = 200
+# Few enough for a block to stay in a core's cache, and enough to outweigh the cost of calling a kernel.
+_BLOCK_VOXELS = 12_000
 # Handing a thread less of the system than this costs more than it saves.
 _ENTRIES_PER_THREAD = 2_000_000
 
@@ -111,14 +114,15 @@ class Projector:
         return [np.arange(k, len(self.angles_deg), count) for k in range(count)]
 
     def blocks(self, images: int, whole: bool = False) -> Iterator[Block]:
-        """Independent parts of a job on `images` images: slices, unless blur, threads or `whole` join them."""
+        """Independent parts of a job on `images` images: a few slices, or all for blur, threads or `whole`."""
         slices, bins = self.projection_shape[1:]
         threads = min(thread_count(), slices, 1 + self._system.attenuation.size // _ENTRIES_PER_THREAD)
-        depth = slices if whole or self._blurred or threads > 1 else 1
-        workspace = Workspace(self._system, self.support, depth, bins, threads)
+        depth = slices if whole or self._blurred or threads > 1 else max(_BLOCK_VOXELS // int(self.support.sum()), 1)
+        workspace = cache(lambda count: Workspace(self._system, self.support, count, bins, threads))
         for z in range(0, slices, depth):
+            count = min(depth, slices - z)
             for image in range(0, images, LANES):
-                yield Block(workspace, slice(image, min(image + LANES, images)), slice(z, z + depth))
+                yield Block(workspace(count), slice(image, min(image + LANES, images)), slice(z, z + count))
 
     def gains(self, subsets: int) -> Array:
         """`1 / back(1)` of each subset as `[subset, z, voxel + 1]`; 0 for a voxel that the subset does not see."""

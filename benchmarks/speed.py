@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import stir
+from threadpoolctl import threadpool_limits
 from workloads import RADIUS_CM, SIGMA_LINE_CM, Workload, best
 
 from spectfarm.physics.noise import poisson
@@ -192,6 +193,7 @@ if __name__ == "__main__":
     if "kernels" in chosen.only and not chosen.stir:
         parser.error("the kernels table needs --stir")
     limit_threads(1)
+    threadpool_limits(1)  # Idle BLAS threads spin, which would count as processor time.
     with tempfile.TemporaryDirectory() as scratch:
         for table in chosen.only:
             tables[table](chosen, Path(scratch))

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,8 @@ def test_a_study_survives_a_cancelled_job_and_a_requeued_coordinator(there, clie
     wait_for(lambda: "Restarts=1" in there("scontrol", "show", "job", coordinator).stdout, "the requeue")
     assert spectfarm.open(store).status()["state"] == "stopped"
     kept = records(store)
+    # Started again within its credential's lifetime, a job can be failed with its first run's exit status.
+    time.sleep(8)
     wait_for(
         lambda: (
             there("scontrol", "update", f"JobId={coordinator}", "StartTime=now")

@@ -9,7 +9,7 @@ from scipy import special, stats
 from spectfarm.observers import Reading, assess, check, hotelling_template
 from spectfarm.roc import auc, d_a, difference, vus
 
-model = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/coverage.py")))
+model = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/intervals.py")))
 
 
 def correlated(classes, draws=24, seed=0):

@@ -1,6 +1,6 @@
 """How often intervals, tests and choices are right, in Gaussian models whose truth is known. Prints Markdown.
 
-python benchmarks/coverage.py [REPLICATES]
+python benchmarks/intervals.py [REPLICATES]
 """
 
 import sys

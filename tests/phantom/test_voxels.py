@@ -213,3 +213,17 @@ def test_no_lung_lies_under_the_heart_when_the_diaphragm_is_low():
     lungs = voxelise(torso, [], VOXEL_CM, SHAPE).organs[ORGANS.index("lungs")]
     x, y, z = np.moveaxis(points_cm(SHAPE, VOXEL_CM) - torso.frame.origin_cm, -1, 0)
     assert not lungs[(np.hypot(x, y) < 2) & (z < 0)].any()
+
+
+def test_a_phantoms_own_bytes_give_the_densities_of_its_fractions():
+    organs = voxelise(Torso(), [], 1.5, (20, 22, 28)).organs
+    np.testing.assert_allclose(densities(organs), densities(organs / FULL), atol=1e-6)
+
+
+@pytest.mark.parametrize("extent_deg", [20, 120, 180])
+def test_sectors_that_go_all_round_add_up_to_the_wall(extent_deg):
+    torso = Torso()
+    halves = [(angle, place) for angle in range(7, 367, extent_deg) for place in (0.25, 0.75)]
+    defects = [Defect(angle, extent_deg, torso.ventricle.length_cm / 2, place) for angle, place in halves]
+    phantom = voxelise(torso, defects, 0.25, (50, 90, 90))
+    assert phantom.defects.sum() == pytest.approx(phantom.organs[0].sum(), rel=0.003)

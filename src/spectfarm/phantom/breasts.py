@@ -25,14 +25,22 @@ class Breasts:
         A larger one has a larger base, but never crosses the sternum.
         """
         turn = np.arctan2(np.abs(np.sin(angle)), self.aspect * np.cos(angle)) - _PEAK_TURN
-        up = z - _PEAK_HEIGHT_CM
         across = np.maximum(-turn / (0.42 + 0.01 * self.rise_cm), turn / (0.56 + 0.035 * self.rise_cm))
-        along = np.maximum(-up / (5.0 + 0.45 * self.rise_cm), up / (7.0 + 0.6 * self.rise_cm))
-        return self.rise_cm * np.maximum(1 - across**2 - along**2, 0) ** 1.2
+        return self.rise_cm * np.maximum(1 - across**2 - self._along(z) ** 2, 0) ** 1.2
 
-    def steepness(self, angle: Array, radius_cm: Array, z: Array) -> Array:
-        """The secant of the slope against the chest, which turns a thickness into a distance."""
+    def reach(self, z: Array) -> Array:
+        """Whether there is any tissue at each height."""
+        return self._along(z) < 1.02  # The slope looks a little way ahead.
+
+    def added(self, skin_cm: Array, angle: Array, radius_cm: Array, z: Array) -> Array:
+        """From the signed distance to the bare skin, that to the skin with the breasts on it."""
         here = self.thickness_cm(angle, z)
         around = (self.thickness_cm(np.abs(angle) + 0.005, z) - here) / (0.005 * np.maximum(radius_cm, 1))
         up = (self.thickness_cm(angle, z + 0.05) - here) / 0.05
-        return np.sqrt(1 + around**2 + up**2)
+        # The secant of the slope against the chest turns a thickness into a distance.
+        return np.minimum(skin_cm, (skin_cm - here) / np.sqrt(1 + around**2 + up**2))
+
+    def _along(self, z: Array) -> Array:
+        """0 at the peak's height, and 1 at the upper and lower edges."""
+        up = z - _PEAK_HEIGHT_CM
+        return np.maximum(-up / (5.0 + 0.45 * self.rise_cm), up / (7.0 + 0.6 * self.rise_cm))

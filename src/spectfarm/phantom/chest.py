@@ -1,9 +1,9 @@
 """The surfaces that organs are fitted to: the skin, the inside of the rib cage, the spine's line and the diaphragm."""
 
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from spectfarm.geometry import Array
 from spectfarm.phantom.breasts import Breasts
@@ -14,14 +14,10 @@ LENGTH_CM = 48.0
 _LEAST_WALL_CM = 1.6  # The sternum and the skin over it.
 _HEIGHTS_CM = np.linspace(-40, 40, 801)
 
+#: Rows of height in cm and the side's, front's and back's scale.
+Profile = tuple[tuple[float, float, float, float], ...]
 
-def _profile(*rows: tuple[float, float, float, float]) -> Array:
-    """Rows of height in cm and the side's, front's and back's scale, as smooth curves that never overshoot."""
-    table = np.array(rows)
-    return PchipInterpolator(table[:, 0], table[:, 1:])(np.clip(_HEIGHTS_CM, table[0, 0], table[-1, 0])).T
-
-
-_SKIN = _profile(
+_SKIN: Profile = (
     (-24, 0.93, 0.95, 0.90),
     (-17, 0.91, 0.96, 0.92),
     (-7, 0.96, 0.98, 0.98),
@@ -32,7 +28,7 @@ _SKIN = _profile(
     (21.5, 0.76, 0.52, 0.90),
     (24, 0.48, 0.42, 0.86),
 )
-_CAGE = _profile(
+_CAGE: Profile = (
     (-24, 0.90, 0.93, 0.82),
     (-15, 0.93, 0.96, 0.90),
     (-5, 1.0, 1.0, 0.99),
@@ -45,6 +41,15 @@ _CAGE = _profile(
 )
 
 
+@cache
+def _curves(profile: Profile) -> Array:
+    """`[(side, front, back), height]`, smooth and never overshooting."""
+    from scipy.interpolate import PchipInterpolator  # slow to import
+
+    table = np.array(profile)
+    return PchipInterpolator(table[:, 0], table[:, 1:])(np.clip(_HEIGHTS_CM, table[0, 0], table[-1, 0])).T.copy()
+
+
 @dataclass(frozen=True)
 class Barrel:
     """A superelliptic section with a groove down the back, whose side, front and back taper with height.
@@ -55,7 +60,7 @@ class Barrel:
     half_width_cm: float
     half_depth_cm: float
     groove: float
-    profile: Array
+    profile: Profile
     stretch: float = 1.0
 
     def level(self, z: Array) -> Array:
@@ -97,7 +102,8 @@ class Barrel:
         return Box.around([(-x, -y, low_cm), (x, y, high_cm)])
 
     def _taper(self, z: Array) -> list[Array]:
-        return [np.interp(self.level(z), _HEIGHTS_CM, curve).astype(np.float32) for curve in self.profile]
+        level = self.level(z)
+        return [np.interp(level, _HEIGHTS_CM, curve).astype(np.float32) for curve in _curves(self.profile)]
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,7 @@ class Chest:
         """The tissue that lies on `skin`."""
         return Breasts(self.breast_cm, self.width_cm / self.depth_cm)
 
-    @property
+    @cached_property
     def cage(self) -> Barrel:
         """The inside of the ribs. It grows more slowly than the skin, since a large body is partly a thick wall.
 
@@ -149,9 +155,9 @@ class Chest:
         def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
             distance = self.skin.distance(x, y, z)
             if self.breast_cm:
-                angle, breasts = np.arctan2(x, -y), self.breasts
-                beyond = distance - breasts.thickness_cm(angle, z)
-                distance = np.minimum(distance, beyond / breasts.steepness(angle, np.hypot(x, y), z))
+                near = self.breasts.reach(z.ravel())
+                angle, height = np.arctan2(x, -y), z[near]
+                distance[near] = self.breasts.added(distance[near], angle, np.hypot(x, y), height)
             return share(distance, cell_cm) * share(np.abs(z) - LENGTH_CM / 2, cell_cm)
 
         return Solid("body", self.skin.box(-LENGTH_CM / 2, LENGTH_CM / 2, 1.25 * self.breast_cm), cover, 0.4)

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from spectfarm.geometry import Array
 from spectfarm.phantom.chest import LENGTH_CM, Chest
@@ -65,6 +64,8 @@ def heart(chest: Chest, ventricle: Ventricle) -> list[Solid]:
 
 def _vessels(chest: Chest, ventricle: Ventricle) -> list[tuple[Array, Array, float]]:
     """The aorta and pulmonary trunk as straight pieces: start, end and radius in cm."""
+    from scipy.interpolate import CubicSpline  # slow to import
+
     radius, build = ventricle.radius_cm, chest.build
     top = 10.0 * chest.lung_scale
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 from spectfarm.geometry import Frame
 from spectfarm.phantom.chest import Chest
@@ -40,13 +41,18 @@ def seated(chest: Chest, ventricle: Ventricle, model: tuple[Chest, Ventricle]) -
     The model's place is a fixed share of its cage. A wider ventricle grows to the left. One that is short of room
     moves further left, past the spine, and then lies as far from the spine as from the ribs.
     """
-    usual_cm = gaps_cm(model[0], _in_proportion(*model))[0]
+    usual_cm = _usual_gap_cm(*model)
     ventricle = shifted(_in_proportion(chest, ventricle), 0.5 * (ventricle.radius_cm - model[1].radius_cm), 0)
     ventricle = shifted(ventricle, 1.2 * min(max(2 * usual_cm - sum(gaps_cm(chest, ventricle)), 0), 1.5), 0)
     for _ in range(_STEPS):
         ribs_cm, spine_cm = gaps_cm(chest, ventricle)
         ventricle = shifted(ventricle, 0, max(ribs_cm - usual_cm, (ribs_cm - spine_cm) / 2))
     return ventricle
+
+
+@cache
+def _usual_gap_cm(chest: Chest, ventricle: Ventricle) -> float:
+    return gaps_cm(chest, _in_proportion(chest, ventricle))[0]
 
 
 def _in_proportion(chest: Chest, ventricle: Ventricle) -> Ventricle:

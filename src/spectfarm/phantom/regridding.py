@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from spectfarm.geometry import Array, centres
 
@@ -18,7 +17,8 @@ def regrid(
     for size, middle, count, step in zip(from_cm, centre_cm, shape, to_cm, strict=True):
         old, new = centres(len(values) + 1, size) + middle, centres(count + 1, step)
         overlap = np.minimum.outer(new[1:], old[1:]) - np.maximum.outer(new[:-1], old[:-1])
-        weights = sparse.csr_array(np.where(overlap > 1e-6 * step, overlap / step, 0).astype(np.float32))
-        summed = weights @ np.asarray(values, np.float32).reshape(len(values), -1)
-        values = np.moveaxis(summed.reshape(count, *values.shape[1:]), 0, -1)
-    return np.ascontiguousarray(values)
+        weights = np.where(overlap > 1e-6 * step, overlap / step, 0).astype(np.float32)
+        # Each axis in turn is summed from the front, and joins the back.
+        summed = np.asarray(values, np.float32).reshape(len(values), -1).T @ weights.T
+        values = summed.reshape(*values.shape[1:], count)
+    return values

@@ -10,9 +10,9 @@ from spectfarm.geometry import Array, Point, centres
 from spectfarm.phantom.axis import fitted_ventricle
 from spectfarm.phantom.chest import LENGTH_CM
 from spectfarm.phantom.regridding import regrid
-from spectfarm.phantom.tissues import ORGANS
+from spectfarm.phantom.tissues import FULL, ORGANS
 from spectfarm.phantom.ventricle import Defect
-from spectfarm.phantom.voxels import FULL, Phantom
+from spectfarm.phantom.voxels import Phantom
 
 #: The label of whatever lies outside the body. The others are places in `ORGANS`.
 AIR = len(ORGANS)

@@ -18,15 +18,19 @@ _DENSITIES = {
 }
 
 ORGANS = tuple(_DENSITIES)
+#: The partial volume of a voxel that an organ fills.
+FULL = 255
 
 
 def densities(organs: Array) -> tuple[Array, Array]:
-    """Partial densities of water and cortical bone from volume fractions `[organ, z, y, x]` in 0..1.
+    """Partial densities of water and cortical bone, each float32 `[z, y, x]` in g/cm3.
 
-    Each is float32 `[z, y, x]` in g/cm3.
+    `organs[organ, z, y, x]` are volume fractions from 0 to 1, or uint8 from 0 to `FULL` as in a `Phantom`.
     """
-    water, bone = np.zeros((2, *organs.shape[1:]), np.float32)
-    for fraction, (water_density, bone_density) in zip(organs, _DENSITIES.values(), strict=True):
-        water += water_density * fraction
-        bone += bone_density * fraction
-    return water, bone
+    matter = np.zeros((2, *organs.shape[1:]), np.float32)
+    for volume, tissue in zip(organs, _DENSITIES.values(), strict=True):
+        for z in np.flatnonzero(volume.reshape(len(volume), -1).any(1)):
+            fraction = volume[z] * np.float32(1 / FULL) if volume.dtype == np.uint8 else volume[z]
+            for material in np.flatnonzero(tissue):
+                matter[material, z] += tissue[material] * fraction
+    return matter[0], matter[1]

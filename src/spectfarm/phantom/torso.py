@@ -61,11 +61,11 @@ class Torso:
         for name, (low, high) in _RANGES.items():
             if not low <= (value := getattr(self, name)) <= high:
                 raise InputError(f"{name} = {value:g}, but the torso does not model that. Use {low:g} to {high:g}.")
-        settings = {name: getattr(self, name) for name in _RANGES}
-        if (overlap_cm := _overlap_cm(settings)) > 0:
+        if (overlap_cm := _overlap_cm(self.chest, self.ventricle)) > 0:
+            settings = {name: getattr(self, name) for name in _RANGES}
             # Several settings share the blame; name the one whose default would help most.
             changed = {name: getattr(Torso, name) for name in _RANGES if settings[name] != getattr(Torso, name)}
-            name = min(changed, key=lambda name: _overlap_cm(settings | {name: changed[name]}))
+            name = min(changed, key=lambda name: _overlap_cm(*_parts(settings | {name: changed[name]})))
             raise InputError(
                 f"{name} = {settings[name]:g}, but the left ventricle then runs {max(overlap_cm, 0.1):.1f} cm into "
                 f"the rib cage or spine. Use a value nearer {changed[name]:g}, a smaller heart or a larger chest."
@@ -128,6 +128,6 @@ def _parts(settings: dict[str, float]) -> tuple[Chest, Ventricle]:
     return chest, shifted(usual, float(settings["heart_left_cm"]), float(settings["heart_anterior_cm"]))
 
 
-def _overlap_cm(settings: dict[str, float]) -> float:
+def _overlap_cm(chest: Chest, ventricle: Ventricle) -> float:
     """How far the left ventricle reaches into the rib cage or spine; negative if it is clear of both."""
-    return -min(gaps_cm(*_parts(settings)))
+    return -min(gaps_cm(chest, ventricle))

@@ -16,6 +16,8 @@ from spectfarm.phantom.shapes import Box, Solid, ellipsoid, share
 
 _EQUATOR = 0.25  # Of the cavity's length, from the base.
 _STEP_CM = 0.125  # Keeps the volume of a small defect within 1%.
+_TOWARDS_APEX = np.sin(np.linspace(0, np.pi / 2, 16))[:, None]
+_AROUND = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,7 @@ class Ventricle:
 
     def epicardium(self) -> Array:
         """Points `[point, (x, y, z)]` over the outer surface, closer together near the apex."""
-        height = self.length_cm * np.sin(np.linspace(0, np.pi / 2, 16))[:, None]
-        angle = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-        radius = self.slice_radius_cm(height, self.wall_cm)
-        return self.place(radius * np.sin(angle), radius * np.cos(angle), height).reshape(-1, 3)
+        return self._surface(self.wall_cm, self.length_cm * _TOWARDS_APEX, _AROUND)
 
     def centroid_cm(self, defect: Defect) -> Point:
         """A defect's centre of volume: exact around the axis, by the midpoint rule along it."""
@@ -111,14 +110,17 @@ class Ventricle:
 
     def sector(self, defect: Defect) -> Solid:
         """The part of the myocardium that a defect takes."""
-        self._span(defect)
+        low, high = self._span(defect)
+        height = low + (high - low) * _TOWARDS_APEX
+        angle = np.deg2rad(defect.angle_deg + defect.extent_deg * np.linspace(-0.5, 0.5, 25))
+        faces = [self._surface(depth_cm, height, angle) for depth_cm in (0, self.wall_cm)]
 
         def cover(x: Array, y: Array, z: Array, cell_cm: float) -> Array:
             local = self.local(x, y, z)
             along, around = self.wedge(defect, local, cell_cm)
             return self._shell(local, cell_cm) * along * around
 
-        return Solid("myocardium", self.box, cover, _STEP_CM)
+        return Solid("myocardium", Box.around(np.concatenate(faces), 0.3), cover, _STEP_CM)
 
     def wedge(self, defect: Defect, local: tuple[Array, Array, Array], cell_cm: float) -> tuple[Array, Array]:
         """The share of each cell that lies between a defect's two planes, and the share within its angle."""
@@ -132,6 +134,11 @@ class Ventricle:
             share(radius * arc, cell_cm) for arc in (turn - half, turn + half, 2 * math.pi - turn - half)
         )
         return share(height - high, cell_cm) - share(height - low, cell_cm), near - far + behind
+
+    def _surface(self, depth_cm: float, height: Array, angle: Array) -> Array:
+        """Points `[point, (x, y, z)]` on the cavity grown by `depth_cm`, at each height and angle in radians."""
+        radius = self.slice_radius_cm(height, depth_cm)
+        return self.place(radius * np.sin(angle), radius * np.cos(angle), height).reshape(-1, 3)
 
     def _spheroid(self, depth_cm: float) -> tuple[float, float, float]:
         """The equator's height, and the short and long semi-axes."""

@@ -10,12 +10,10 @@ from spectfarm.geometry import Array, block_sum, centres
 from spectfarm.phantom.heart import heart
 from spectfarm.phantom.shapes import Solid
 from spectfarm.phantom.skeleton import skeleton
-from spectfarm.phantom.tissues import ORGANS
+from spectfarm.phantom.tissues import FULL, ORGANS
 from spectfarm.phantom.torso import Torso
 from spectfarm.phantom.ventricle import Defect
 from spectfarm.phantom.viscera import viscera
-
-FULL = 255
 
 _SLAB_SAMPLES = 400_000  # Bounds the temporary arrays whatever the grid.
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 
@@ -71,6 +72,33 @@ def test_matched_stacks_agree_with_a_studys_observer(classes, hold_out):
         assert (ours.value, ours.low, ours.high) == pytest.approx(
             (theirs[name].value, theirs[name].low, theirs[name].high)
         )
+
+
+def test_groups_and_locations_may_be_columns_of_a_table():
+    table = pd.DataFrame({"patient": np.arange(60) // 3, "row": 9.5, "column": 12.5}, index=np.arange(60) + 7)
+    stacks = noise(0, 60), noise(1, 60) + blob()
+    figures = observe(*stacks, groups=table["patient"], locations=table[["row", "column"]])
+    assert figures == observe(*stacks, groups=np.arange(60) // 3)
+
+
+@pytest.mark.parametrize("name", ["202401011234560{:02d}", "{}E999"])
+def test_patient_codes_that_look_like_numbers_stay_apart(tmp_path, name):
+    (tmp_path / "patients.txt").write_text("\n".join(name.format(case // 3 + 1) for case in range(60)))
+    assert observe(noise(0, 60), noise(1, 60), groups=[tmp_path / "patients.txt"])["auc"].df == 19
+
+
+def test_each_group_is_rated_by_a_template_of_the_others_whatever_classes_it_holds():
+    rng = np.random.default_rng(3)
+    groups = rng.integers(0, 7, 50), rng.integers(4, 12, 35)
+    features = rng.standard_normal((50, 3)) + 40, rng.standard_normal((35, 3)) + 41
+    ratings = np.zeros(50), np.zeros(35)
+    for group in range(12):
+        absent, present = (part[own != group] for part, own in zip(features, groups, strict=True))
+        template = np.linalg.solve((np.cov(absent.T) + np.cov(present.T)) / 2, present.mean(0) - absent.mean(0))
+        for rated, part, own in zip(ratings, features, groups, strict=True):
+            rated[own == group] = (part[own == group] - (absent.mean(0) + present.mean(0)) / 2) @ template
+    expected = (ratings[1].mean() - ratings[0].mean()) / np.sqrt(np.mean([part.var(ddof=1) for part in ratings]))
+    assert assess_stacks(features, groups)["d_a"].value == pytest.approx(expected)
 
 
 def test_three_classes_read_stress_then_rest():

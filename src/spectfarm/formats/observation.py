@@ -1,6 +1,8 @@
 """The observer on users' own image stacks, as arrays or `.npy` files."""
 
+import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +18,11 @@ from spectfarm.roc import Estimate
 Source = str | Path | ArrayLike
 
 _CLASSES = {2: ("absent", "present"), 3: ("normal", "fixed", "reversible")}
-_VALUES_AT_ONCE = 4_000_000
+_VALUES_AT_ONCE = 250_000
 _MOST_CHANNELS = 256
 _DOG_RATIO, _ORIENTATIONS = 2.0, 4
+# Not a code such as 12E345, which `float` would take for infinity.
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*([eE][-+][0-9]{2})?)?")
 
 
 def observe(
@@ -105,10 +109,12 @@ def _by_case(sources: Sequence[Source] | None, role: str, stacks: list[Array], t
     """One array for each stack, from as many sources or from one that serves them all."""
     if sources is None:
         return None
-    single = isinstance(sources, str | Path) or not (
-        len(sources) and (isinstance(sources[0], Path) or np.ndim(sources[0]) > len(tail) or _are_files(sources))
-    )
-    given: list = [sources] if single else list(sources)
+    given: list = [sources]
+    if not isinstance(sources, str | Path):
+        listed: list = list(
+            sources if isinstance(sources, Sequence) else np.asarray(sources)
+        )  # pandas goes by its index
+        given = listed if listed and (np.ndim(listed[0]) > len(tail) or _are_files(listed)) else given
     if len(given) not in (1, len(stacks)):
         raise InputError(f"{role} is given {len(given)} times. Give it once, or once for each stack.")
     arrays = []
@@ -128,19 +134,16 @@ def _by_case(sources: Sequence[Source] | None, role: str, stacks: list[Array], t
 
 def _are_files(sources: Sequence[Source]) -> bool:
     """There are at most three stacks and at least four groups, so a short list of words cannot be the labels."""
-    return isinstance(sources[0], str) and len(sources) <= max(_CLASSES)
+    return isinstance(sources[0], str | Path) and len(sources) <= max(_CLASSES)
 
 
 def _labels(array: Array) -> Array:
     """As text, with numbers in one spelling and in their order, so that files of different types agree."""
 
-    def label(value: object) -> str:
-        try:
-            return f"{float(str(value)):030.6f}"
-        except ValueError:
-            return str(value).casefold()
+    def label(text: str) -> str:
+        return f"{Decimal(text):030.6f}" if _NUMBER.fullmatch(text) else text.casefold()
 
-    return np.array([label(value) for value in array.tolist()])
+    return np.array([label(str(value)) for value in array.tolist()])
 
 
 def _built_in(kind: str, count: int, start: float, width: float, shape: tuple[int, ...]) -> Callable[[Array], Array]:
@@ -163,15 +166,15 @@ def _own(channels: Source, shape: tuple[int, ...]) -> Callable[[Array], Array]:
 
 def _features(name: str, stack: Array, places: Array, sample: Callable[[Array], Array]) -> Array:
     """`[case, feature]`, with each image's channels in turn. The stack is read a part at a time."""
-    distinct, site_of_case = np.unique(places, axis=0, return_inverse=True)
-    step, parts, order = max(_VALUES_AT_ONCE // stack[0].size, 1), [], []
-    for site, place in enumerate(distinct):
-        channels, cases = np.asarray(sample(place), float), np.flatnonzero(site_of_case.ravel() == site)
-        order.append(cases)
+    distinct, site_of_case, sizes = np.unique(places, axis=0, return_inverse=True, return_counts=True)
+    order = np.argsort(site_of_case.ravel(), kind="stable")
+    step, parts = max(_VALUES_AT_ONCE // stack[0].size, 1), []
+    for place, cases in zip(distinct, np.split(order, np.cumsum(sizes)[:-1]), strict=True):
+        channels = np.asarray(sample(place), float)
         for first in range(0, len(cases), step):
             with np.errstate(all="ignore"):
                 parts.append(np.tensordot(stack[cases[first : first + step]], channels, ((2, 3), (1, 2))))
-    features = np.concatenate(parts)[np.argsort(np.concatenate(order))].reshape(len(stack), -1)
+    features = np.concatenate(parts)[np.argsort(order)].reshape(len(stack), -1)
     if len(faulty := np.flatnonzero(~(abs(features) < 1e100).all(1))):
         raise InputError(f"{name}: case {faulty[0]} holds a missing or infinite value. Remove or correct it.")
     return features

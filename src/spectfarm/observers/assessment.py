@@ -4,7 +4,7 @@ Features are `[draw, location, class, feature]`. Classes are (absent, present) o
 three, the first half of the features is the stress image's and the second the rest image's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,16 +15,15 @@ from spectfarm.observers.hotelling import Templates, train
 from spectfarm.roc import Estimate, auc_from_d_a, gaussian_vus
 from spectfarm.roc.binary import auc_placements, d_a_terms
 from spectfarm.roc.estimate import group_influence, plain_estimate, share_estimate
-from spectfarm.roc.triplets import vus_placements
 
 NORMAL, FIXED, REVERSIBLE = range(3)
-_STRESS, _REST, _BOTH = range(3)
+#: The two-class figures of a three-class study: the lower class, the higher, and the halves of the features read.
 _PAIRS = {
-    "auc_stress": (NORMAL, REVERSIBLE, _STRESS),
-    "auc_rest": (NORMAL, FIXED, _REST),
-    "auc_normal_reversible": (NORMAL, REVERSIBLE, _BOTH),
-    "auc_normal_fixed": (NORMAL, FIXED, _BOTH),
-    "auc_reversible_fixed": (REVERSIBLE, FIXED, _BOTH),
+    "auc_stress": (NORMAL, REVERSIBLE, (0, 1)),
+    "auc_rest": (NORMAL, FIXED, (1, 2)),
+    "auc_normal_reversible": (NORMAL, REVERSIBLE, (0, 2)),
+    "auc_normal_fixed": (NORMAL, FIXED, (0, 2)),
+    "auc_reversible_fixed": (REVERSIBLE, FIXED, (0, 2)),
 }
 #: The figures for each number of classes. Treatments are ranked by the first.
 METRICS = {2: ("d_a", "auc", "auc_from_d_a"), 3: ("vus", "vus_gaussian", *_PAIRS)}
@@ -87,14 +86,18 @@ def assess(features: Array, groups: Array, reading: Reading, subset: Array | Non
         counted = trial.estimates["vus"]
         fitted = gaussian_vus(*trial.noisy(main.ratings[trial.tested]).swapaxes(0, 1))
         trial.derive("vus_gaussian", "vus", share_estimate(fitted, counted.influence, counted.df, trial.size))
-        half = features.shape[-1] // 2
-        for name, (low, high, images) in _PAIRS.items():
-            columns = (slice(half), slice(half, None), slice(None))[images]
+        for name, low, high, columns in class_pairs(features.shape[-1]):
             trial.measure(name, trial.observer([low, high], [(0, 1)], columns), trial.area)
     ratings = np.where(reading.tests(groups)[:, None, None, None], main.ratings, np.nan)
     shape = (features.shape[1], features.shape[3])
     templates = np.array([np.broadcast_to(axis.weights[-1], shape) for axis in main.axes])
     return Assessment(trial.estimates, trial.deviations, ratings, templates)
+
+
+def class_pairs(features: int) -> Iterator[tuple[str, int, int, slice]]:
+    """Each two-class figure of three classes: its name, lower class, higher class, and the features that it reads."""
+    for name, (low, high, (first, last)) in _PAIRS.items():
+        yield name, low, high, slice(first * features // 2, last * features // 2)
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,8 @@ class Trial:
     def observer(self, classes: list[int], pairs: list[tuple[int, int]], columns: slice = slice(None)) -> _Observer:
         """One axis for each (low, high) pair, numbered within `classes`."""
         features = np.ascontiguousarray(self.features[:, :, classes, columns])
-        axes = [train(features[self.training][:, :, list(pair)], self.folds, self.reading.pooled) for pair in pairs]
+        known = features[self.training]
+        axes = [train([known[:, :, k] for k in pair], [self.folds] * 2, self.reading.pooled) for pair in pairs]
         fold = -1 if self.reading.hold_out else self.folds
         return _Observer(features, axes, np.stack([axis[fold].rate(features) for axis in axes], -1))
 
@@ -149,6 +153,8 @@ class Trial:
         return placements[0].mean(), placements
 
     def volume(self, ratings: Array) -> tuple[float, list[Array]]:
+        from spectfarm.roc.triplets import vus_placements  # loads the compiler, which two classes do without
+
         placements = vus_placements(*self.noisy(ratings).swapaxes(0, 1))
         return placements[0].mean(), placements
 

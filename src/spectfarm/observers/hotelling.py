@@ -3,6 +3,7 @@
 Features are `[draw, location, class, feature]`; a draw is one case of every class at every location.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,24 +39,30 @@ class Templates:
         return (features @ self.weights[..., None])[..., 0] - self.offset[..., None]
 
 
-def train(features: Array, groups: Array, pooled: bool) -> Templates:
+def train(classes: Sequence[Array], groups: Sequence[Array], pooled: bool) -> Templates:
     """Templates for the second of two classes against the first: without each group in turn, then with all.
 
-    `groups[draw]` numbers the groups from 0 with none missing.
+    Each class is `[draw, location, feature]`, and its `groups[draw]` number the groups from 0. The classes may
+    differ in size.
     """
-    centre = features.mean((0, 2), keepdims=True)
-    centre = centre.mean(1, keepdims=True) if pooled else centre
-    order = np.argsort(groups, kind="stable")
-    values, sizes = (features - centre)[order], np.bincount(groups)
-    parts = np.split(values.transpose(1, 2, 0, 3), np.cumsum(sizes)[:-1], axis=2)
-    sums = np.add.reduceat(values, np.cumsum(sizes) - sizes)
-    squares = np.array([part.swapaxes(-1, -2) @ part for part in parts]).sum(2)
-    if pooled:
-        sizes, sums, squares = sizes * features.shape[1], sums.sum(1, keepdims=True), squares.sum(1, keepdims=True)
-    sizes, sums, squares = (np.concatenate([x.sum(0) - x, x.sum(0, keepdims=True)]) for x in (sizes, sums, squares))
+    centre = (classes[0].mean(0) + classes[1].mean(0)) / 2
+    centre = centre.mean(0, keepdims=True) if pooled else centre
+    count = max(part.max() for part in groups) + 1
+    (low, covariance), (high, other) = (
+        _moments(values - centre, part, count, pooled) for values, part in zip(classes, groups, strict=True)
+    )
+    weights = _solve((covariance + other) / 2, high - low)
+    return Templates(weights, (weights * ((low + high) / 2 + centre)).sum(-1))
 
-    sizes = sizes[:, None, None, None]
+
+def _moments(values: Array, groups: Array, count: int, pooled: bool) -> tuple[Array, Array]:
+    """One class's means and covariances, `[group left out, location or 1, ...]`; the last leaves out none."""
+    sizes = np.bincount(groups, minlength=count + 1)
+    parts = np.split(values[np.argsort(groups, kind="stable")].swapaxes(0, 1), np.cumsum(sizes)[:-1], axis=1)
+    sums = np.array([part.sum(1) for part in parts])
+    squares = np.array([part.swapaxes(1, 2) @ part for part in parts])
+    if pooled:
+        sizes, sums, squares = sizes * values.shape[1], sums.sum(1, keepdims=True), squares.sum(1, keepdims=True)
+    sizes, sums, squares = (own.sum(0) - own for own in (sizes[:, None, None], sums, squares))
     means = sums / sizes
-    covariance = (squares - means.swapaxes(-1, -2) @ sums) / (2 * (sizes - 1))
-    weights = _solve(covariance, means[:, :, 1] - means[:, :, 0])
-    return Templates(weights, (weights * (means.mean(2) + centre[0, :, 0])).sum(-1))
+    return means, (squares - means[..., None] * sums[..., None, :]) / (sizes[..., None] - 1)

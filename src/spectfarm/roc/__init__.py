@@ -1,16 +1,15 @@
 """Figures of merit from ratings, with 95% intervals and paired comparisons."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spectfarm.roc.binary import auc, auc_from_d_a, d_a
 from spectfarm.roc.estimate import Difference, Estimate, difference
 from spectfarm.roc.mrmc import ReaderAnova, dbm
 from spectfarm.roc.selection import tied_with_best
+from spectfarm.roc.three_class import gaussian_vus, roc_surface, sensitivities, vus
 
 if TYPE_CHECKING:
     from spectfarm.roc.binormal import binormal_auc
-    from spectfarm.roc.three_class import gaussian_vus, roc_surface, sensitivities, vus
 
 __all__ = [
     "Difference",
@@ -31,7 +30,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The rest need Numba, which takes longer to import than a reader study takes to analyse."""
-    if name not in __all__:
+    """The binormal fit needs the compiler, which takes longer to import than a reader study takes to analyse."""
+    if name != "binormal_auc":
         raise AttributeError(f"module 'spectfarm.roc' has no attribute {name!r}")
-    return getattr(import_module(f"spectfarm.roc.{'binormal' if name == 'binormal_auc' else 'three_class'}"), name)
+    from spectfarm.roc.binormal import binormal_auc
+
+    return binormal_auc

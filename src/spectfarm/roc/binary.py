@@ -22,12 +22,18 @@ def auc(absent: ArrayLike, present: ArrayLike, groups: Groups = None) -> Estimat
 
 def auc_placements(absent: Array, present: Array) -> list[Array]:
     """For each case, the share of the other class that it is correctly ordered against."""
-    return [_share_below(-present, -absent), _share_below(absent, present)]
+    orders = np.argsort(absent), np.argsort(present)
+    low, high = absent[orders[0]], present[orders[1]]  # Searching is several times quicker in order.
+    doubled = 2 * len(high) - _twice_below(high, low), _twice_below(low, high)
+    placements = [np.empty(len(low)), np.empty(len(high))]
+    for shares, order, count, others in zip(placements, orders, doubled, (high, low), strict=True):
+        shares[order] = count / (2 * len(others))
+    return placements
 
 
-def _share_below(others: Array, ratings: Array) -> Array:
-    ordered = np.sort(others)
-    return (np.searchsorted(ordered, ratings, "left") + np.searchsorted(ordered, ratings, "right")) / (2 * len(others))
+def _twice_below(ordered: Array, ratings: Array) -> Array:
+    """Twice the number below each rating, with a tie counting once."""
+    return np.searchsorted(ordered, ratings, "left") + np.searchsorted(ordered, ratings, "right")
 
 
 def d_a(absent: ArrayLike, present: ArrayLike, internal_noise: float = 0.0, groups: Groups = None) -> Estimate:

@@ -14,7 +14,6 @@ from scipy import special
 
 from spectfarm.geometry import Array
 from spectfarm.roc.estimate import Estimate, Groups, checked_ratings, placement_estimate
-from spectfarm.roc.triplets import vus_placements
 
 
 def _checked(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike) -> list[Array]:
@@ -27,6 +26,8 @@ def vus(normal: ArrayLike, fixed: ArrayLike, reversible: ArrayLike, groups: Grou
 
     The variance, the interval and `groups` are as for `auc`. Time grows with the square of the class size.
     """
+    from spectfarm.roc.triplets import vus_placements  # loads the compiler, which two classes do without
+
     return placement_estimate(vus_placements(*_checked(normal, fixed, reversible)), groups)
 
 

@@ -16,8 +16,11 @@ def butterworth(slabs: Array, cutoff: float, order: float, root: bool = True) ->
     """
     slices, rows, columns = slabs.shape[-3:]
     down, across = _cosines(rows), _cosines(columns)
-    spectra = down @ slabs @ across.T
-    middle = np.einsum("...sij,sij->...ij", spectra, _slice_gains((slices, rows, columns), cutoff, order, root))
+    gains = _slice_gains((slices, rows, columns), cutoff, order, root)
+    planes = list(np.moveaxis(np.asarray(slabs, np.result_type(slabs, gains)), -3, 0))
+    if slices % 2:  # Slices at one distance on either side of the middle have one gain, and are transformed as one.
+        planes = [planes[k] + planes[-1 - k] for k in range(slices // 2)] + [planes[slices // 2]]
+    middle = sum(gain * (down @ plane @ across.T) for gain, plane in zip(gains, planes, strict=False))
     return down.T @ middle @ across
 
 

@@ -29,7 +29,7 @@ class Screen(NamedTuple):
         counted = np.maximum.outer(down, across) < self.crop / 2
         if self.window == "heart":
             counted &= np.hypot.outer(down, across) <= max(heart_radius, 1)
-        return window(zoomed, images[..., counted].max(-1))
+        return window(zoomed, images[..., counted].max(-1), zoomed)
 
 
 def crop_and_zoom(images: Array, crop: int, zoom: int) -> Array:
@@ -47,8 +47,8 @@ def _enlarger(count: int, crop: int, zoom: int) -> Array:
     return np.maximum(1 - abs(places[:, None] - centres(count)), 0).astype(np.float32)
 
 
-def window(images: Array, peak: Array) -> Array:
+def window(images: Array, peak: Array, out: Array | None = None) -> Array:
     """Whole grey levels, as float32: 0 and below are black, and each image's `peak[...]` and above are 255."""
     scale = np.divide(WHITE, peak, out=np.zeros_like(peak, np.float32), where=peak > 0)
-    levels = images * scale[..., None, None]
+    levels = np.multiply(images, scale[..., None, None], out=out)
     return np.rint(np.clip(levels, 0, WHITE, out=levels), out=levels)

@@ -185,6 +185,54 @@ def test_dicom_detectors_and_windows_are_sorted_out(tmp_path):
     assert read_projections(path, 1).radius_cm[[0, 11, 12]].tolist() == [20, 21.1, 20]
 
 
+def test_a_second_detectors_views_may_be_numbered_on_from_the_firsts(tmp_path):
+    path = dicom_file(tmp_path / "dual", seen_from(315 + 7.5 * np.arange(VIEWS)), [225, 135], True)
+    restarted, file = read_projections(path), pydicom.dcmread(path)
+    file.AngularViewVector = list(range(1, VIEWS + 1))
+    file.save_as(path)
+    np.testing.assert_equal(vars(read_projections(path)), vars(restarted))
+
+
+def test_dicom_counts_are_rescaled_as_the_file_says(tmp_path):
+    path = scan_file(tmp_path, "dicom")
+    stored, file = read_projections(path).counts, pydicom.dcmread(path)
+    file.RescaleSlope, file.RescaleIntercept = 0.25, 2
+    file.save_as(path)
+    np.testing.assert_array_equal(read_projections(path).counts, stored / 4 + 2)
+
+
+def test_nifti_integers_are_scaled_as_the_file_says(tmp_path, mu):
+    nibabel.save(nibabel.Nifti1Image(mu.T, np.diag([-5, -5, 5, 1]), dtype=np.int16), tmp_path / "a.nii.gz")
+    np.testing.assert_allclose(read_volume(tmp_path / "a.nii.gz").values, mu, atol=1e-5)
+
+
+@pytest.mark.parametrize("ending", [".hdr", ".h33"])
+def test_a_header_of_neither_dialect_is_refused_and_not_guessed(tmp_path, ending):
+    path = scan_file(tmp_path, "simind").rename(tmp_path / f"scan{ending}")
+    with pytest.raises(InputError, match=r"which way up.* \.h00 .* \.hs"):
+        read_projections(path)
+    path.write_text(path.read_text() + "!originating system := simind\n")
+    assert peak(spectfarm.reconstruct(path).values) == SOURCE_INDEX
+
+
+def test_only_simind_gives_its_radius_in_cm(tmp_path):
+    path = scan_file(tmp_path, "simind", version=8)
+    path.write_text(path.read_text().replace("program version := V8.0.3", "!originating system := scanner"))
+    assert read_projections(path).radius_cm[0] == 20
+
+
+def test_interfile_and_npy_are_read_and_resampled_with_numpy_alone(tmp_path, mu):
+    fine = map_file(tmp_path / "mu.hv", mu.repeat(2, 1).repeat(2, 2), sizes_mm=(2.5, 2.5, 5))
+    script = f"""
+import sys
+from spectfarm.formats import attenuation, files
+files.read_projections({str(scan_file(tmp_path, "stir"))!r})
+attenuation.read_mu({str(fine)!r}, {mu.shape}, (0.5, 0.5, 0.5))
+print(*sys.modules)"""
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"scipy", "numba", "pandas", "pydantic", "xraylib"}.isdisjoint(loaded)
+
+
 @pytest.mark.parametrize("version", [7, 8])
 def test_siminds_lengths_follow_its_version(tmp_path, version):
     path = scan_file(tmp_path, "simind", version=version)

@@ -111,6 +111,7 @@ def test_every_way_to_give_the_organs_reads_the_same(tmp_path, labels):
     )
     for number, name in enumerate(names):
         save_nifti(tmp_path / "masks" / f"{name}.nii.gz", labels == number)
+    (tmp_path / "masks/._liver.nii.gz").write_bytes(bytes(4096))  # as macOS leaves on other file systems
     body = save_nifti(tmp_path / "body.nii", labels != AIR)
     for maps in (
         [(save_nifti(tmp_path / "a.nii", (labels + 1) % 9), tmp_path / "organs.csv")],

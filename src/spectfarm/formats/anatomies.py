@@ -104,22 +104,34 @@ def read_xcat(path: Path, organs: Organs = None, angles_deg: Angles = None) -> S
     with reading(mu_path):
         scale, energy_kev = scale_to_per_cm(mu), xcat.energy_kev(path)
         water, bone = float(attenuation(1, 0, energy_kev)), float(attenuation(0, BONE.density, energy_kev))
-        relative = mu.values * np.float32(scale / water)
-        if not (relative.min() >= 0 and np.isfinite(relative.max())):
-            raise InputError("it holds negative, infinite or missing values. Generate it again.")
-        # Anything denser than soft tissue is a mix of that and cortical bone.
-        share = np.clip((relative - _SOFTEST_BONE) / np.float32(bone / water - _SOFTEST_BONE), 0, 1)
-        matter = np.array([relative - share * np.float32(bone / water), share * np.float32(BONE.density)]).clip(0)
+        matter, inside = _matter(mu.values, scale / water, bone / water)
     with reading(activity_path):
         labels, unlisted = _relabelled(activity.values, (table or _logged(path)) | {0: "body"})
-        inside = relative > 0.02
         if (stray := (unlisted & inside).sum() / max(inside.sum(), 1)) > _UNLISTED_SHARE:
             raise InputError(
                 f"{stray:.1%} of the body has values that no organ is given, such as {activity.values[unlisted][0]:g}. "
                 "Run XCAT with subvoxel_index = 1, activity_unit = 0 and one time point, or list them with `organs`."
             )
         labels[~inside] = AIR
-        return Segmented(labels, activity.voxel_cm, matter * inside, angles_deg)
+        return Segmented(labels, activity.voxel_cm, matter, angles_deg)
+
+
+def _matter(mu: Array, scale: float, bone: float) -> tuple[Array, Array]:
+    """Partial densities `[(water, bone), z, y, x]`, and where the body is. One slice is held at a time.
+
+    `scale` turns `mu` into multiples of water's attenuation, in which cortical bone's is `bone`.
+    """
+    matter, inside = np.zeros((2, *mu.shape), np.float32), np.zeros(mu.shape, bool)
+    for z, plane in enumerate(mu):
+        if not (plane.min() >= 0 and np.isfinite(plane.max())):
+            raise InputError("it holds negative, infinite or missing values. Generate it again.")
+        relative = plane * np.float32(scale)
+        inside[z] = relative > 0.02
+        # Anything denser than soft tissue is a mix of that and cortical bone.
+        share = np.clip((relative - _SOFTEST_BONE) / np.float32(bone - _SOFTEST_BONE), 0, 1)
+        matter[0, z] = np.maximum(relative - share * np.float32(bone), 0) * inside[z]
+        matter[1, z] = share * np.float32(BONE.density)
+    return matter, inside
 
 
 def _logged(path: Path) -> dict[float, str]:

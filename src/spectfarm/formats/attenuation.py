@@ -75,6 +75,6 @@ def read_mu(path: str | Path, shape: tuple[int, ...], voxel_cm: tuple[float, ...
         mu = np.maximum(mu[:, ::-1] if squeezed(units or volume.units or "") == "mu-castor" else mu, 0)
     if mu.shape == shape and np.allclose(volume.voxel_cm, voxel_cm, rtol=1e-4):
         return mu
-    from spectfarm.phantom.regridding import regrid  # slow to import
+    from spectfarm.phantom.regridding import regrid  # loads the whole phantom
 
     return regrid(mu, volume.voxel_cm, (0, 0, 0), shape, voxel_cm)

@@ -74,8 +74,9 @@ def _projections(file: Any, path: Path, window: int | None) -> Projections:
     angles, radii = _orbit(file, views)
     counts = np.zeros((len(views), *shape[1:]), np.float32)
     pixels = file.pixel_array.reshape(shape)
+    slope, intercept = float(_given("RescaleSlope", file) or 1), float(_given("RescaleIntercept", file) or 0)
     for frame, view in zip(frames, view_of_frame.ravel(), strict=True):
-        counts[view] += pixels[frame, ::-1]
+        counts[view] += pixels[frame, ::-1] * np.float32(slope) + np.float32(intercept)
     row_mm, bin_mm = map(float, _required("PixelSpacing", file))
     return Projections(counts, bin_mm / 10, row_mm / 10, angles, radii, ranges[number] if ranges else None)
 
@@ -114,8 +115,12 @@ def _orbit(file: Any, views: Array) -> tuple[Array, Array | None]:
             raise InputError(f"it lacks the StartAngle of detector {number + 1}, so its views cannot be placed.")
         if (cosines := _given("ImageOrientationPatient", detector)) is not None and float(cosines[5]) > 0.5:
             raise InputError("its ImageOrientationPatient puts the feet at the top of each frame. Export it head up.")
-        angles[own] = 180 - float(_required("StartAngle", detector, rotation)) + step * views[own, 1]
+        # Some files number a second detector's views on from the first's. Its start angle is still its first view's.
+        steps = views[own, 1] - (views[own, 1].min() if number else 0)
+        angles[own] = 180 - float(_required("StartAngle", detector, rotation)) + step * steps
         if (given := _given("RadialPosition", detector, rotation)) is not None:
             listed = np.array(given, float, ndmin=1) / 10
-            radii[own] = listed[0] if len(listed) == 1 else listed[views[own, 1]]
+            radii[own] = (
+                listed[0] if len(listed) == 1 else listed[steps if len(listed) == len(steps) else views[own, 1]]
+            )
     return angles, None if np.isnan(radii).any() else radii

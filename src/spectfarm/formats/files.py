@@ -50,10 +50,10 @@ def read_volume(path: str | Path) -> Volume:
 
 
 def parts(path: Path) -> list[Path]:
-    """All the files that reading `path` may open. A folder stands for its NIfTI files."""
+    """All the files that reading `path` may open. A folder stands for its NIfTI files, but not the hidden ones."""
     with reading(path):
         if path.is_dir():
-            return sorted(filter(is_nifti, path.iterdir()))
+            return sorted(part for part in path.iterdir() if is_nifti(part) and not part.name.startswith("."))
         if path.suffix.lower() in _HEADERS:
             return interfile.parts(path)
         return list(xcat.parts(path)) if path.suffix == ".bin" else [path]

@@ -38,9 +38,16 @@ class _File:
         self.notes = Header((key.lstrip(";# \t"), value) for key, value in entries if key.startswith(";"))
         # Converters to STIR's dialect keep SIMIND's name, but comment out its version.
         version = re.match(r"v\s*(\d{1,2})", self.keys.text("program version", "").lower())
-        named = "simind" in self.keys.text("originating system", "").lower()
-        self.simind = path.suffix.lower() in (".h00", ".hct") or (named and version is not None)
-        self.cm_per_unit = 1.0 if self.simind and (version is None or int(version[1]) < 8) else 0.1
+        system, ending = self.keys.text("originating system", "").lower(), path.suffix.lower()
+        self.simind = ending in (".h00", ".hct") or ("simind" in system and version is not None)
+        if not self.simind and ending not in (".hs", ".hv"):
+            raise InputError(
+                "Interfile does not record which way up the patient is, and programs differ. If the head comes first "
+                "and angle 0 is anterior, as from SIMIND, end its name with .h00 or .hct; if the feet come first and "
+                "angle 0 is posterior, as from STIR, with .hs or .hv."
+            )
+        before_8 = ("simind" in system or not system) and (version is None or int(version[1]) < 8)
+        self.cm_per_unit = 1.0 if self.simind and before_8 else 0.1
 
     def holder(self, key: str) -> Header:
         return self.notes if self.simind and key not in self.keys else self.keys

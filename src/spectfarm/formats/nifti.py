@@ -12,6 +12,7 @@ import numpy as np
 from spectfarm.errors import InputError
 from spectfarm.formats.data import Volume
 from spectfarm.formats.disk import check_length, check_shape, optional, size_of
+from spectfarm.geometry import Array
 
 _CM_PER_UNIT = {"mm": 0.1, "meter": 100.0, "micron": 1e-4, "unknown": 0.1}
 _MOST_TILT_DEG = 1.0
@@ -34,7 +35,7 @@ def read_volume(path: Path) -> Volume:
     size_of(path)
     with _parsing():
         image = nibabel.load(path)
-        _check(nibabel, image, path)
+        _check(image)
         order = nibabel.orientations.ornt_transform(
             nibabel.io_orientation(image.affine), nibabel.orientations.axcodes2ornt("LPS")
         )
@@ -43,11 +44,11 @@ def read_volume(path: Path) -> Volume:
         if (tilt := np.degrees(np.arccos(min(*abs(np.diag(affine)[:3] / sizes), 1)))) > _MOST_TILT_DEG:
             raise InputError(f"its axes are tilted by {tilt:.1f} degrees. Resample it to the patient's axes.")
         scale = _CM_PER_UNIT[image.header.get_xyzt_units()[0]]
-        values = nibabel.apply_orientation(np.asarray(image.dataobj).reshape(image.shape[:3], order="F"), order)
+        values = nibabel.apply_orientation(_values(nibabel, image, path), order)
     return Volume(values.T, tuple(float(f"{size * scale:.7g}") for size in sizes[::-1]), None, affine[:3] * 10 * scale)
 
 
-def _check(nibabel: Any, image: Any, path: Path) -> None:
+def _check(image: Any) -> None:
     shape, header, dtype = image.shape, image.header, image.get_data_dtype()
     if len(shape) < 3 or math.prod(shape[3:]) != 1 or dtype.kind not in "uif":
         raise InputError(f"it holds {dtype} values of shape {shape}. Give one volume of real numbers.")
@@ -56,12 +57,18 @@ def _check(nibabel: Any, image: Any, path: Path) -> None:
         raise InputError("it has neither a qform nor an sform, so left cannot be told from right. Save it with one.")
     if header["xyzt_units"] % 8 > 3:
         raise InputError(f"its unit of length, code {header['xyzt_units'] % 8}, is unknown. Save it in mm.")
-    wanted = image.dataobj.offset + math.prod(shape) * dtype.itemsize
+
+
+def _values(nibabel: Any, image: Any, path: Path) -> Array:
+    """Memory grows with the bytes that are there, where nibabel would first take all that the header claims."""
+    stored, data = image.dataobj, bytearray()
+    wanted = stored.offset + math.prod(stored.shape) * stored.dtype.itemsize
     with nibabel.openers.ImageOpener(path) as file:
-        found = 0
-        while found <= wanted and (block := file.read(1 << 22)):
-            found += len(block)
-    check_length(path.name, found, wanted, shape)
+        while len(data) <= wanted and (block := file.read(1 << 22)):
+            data += block
+    check_length(path.name, len(data), wanted, stored.shape)
+    values = np.frombuffer(data, stored.dtype, offset=stored.offset).reshape(stored.shape[:3], order="F")
+    return nibabel.volumeutils.apply_read_scaling(values, stored.slope, stored.inter)
 
 
 def write_volume(path: Path, volume: Volume) -> None:

@@ -82,10 +82,10 @@ def _table(rows: Sequence[_Row], separator: str = ",") -> pd.DataFrame:
     """Text to values. Each distinct text is converted once, which is what makes a long file quick."""
     if not rows:
         raise InputError("It holds no ratings.")
-    lines, *columns = zip(*rows, strict=True)
+    lines, *columns = np.array(rows, object).T
 
     def converted(name: str, convert: Callable[[str], object], remedy: str) -> np.ndarray:
-        codes, texts = pd.factorize(np.array(columns[COLUMNS.index(name)], object))
+        codes, texts = pd.factorize(columns[COLUMNS.index(name)])
         values = [convert(text.strip()) for text in texts]
         if None in values:
             line, reader, treatment, case, *_ = rows[int(np.argmax(codes == values.index(None)))]
@@ -104,7 +104,7 @@ def _table(rows: Sequence[_Row], separator: str = ",") -> pd.DataFrame:
         return float(text) if _NUMBER.fullmatch(text) else None
 
     table["rating"] = converted("rating", number, "Give a number, with one kind of decimal mark and no other mark.")
-    return pd.DataFrame(table, pd.Index(lines, name="line"))
+    return pd.DataFrame(table, pd.Index(lines, int, name="line"))
 
 
 def _name(text: str) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from spectfarm.geometry import Array
 from spectfarm.simd import inline, kernel
+from spectfarm.simd.threads import in_parts, thread_count
 
 _WHOLE = 60  # divisible by every number of tied assignments
 _END = 2**63 - 1
@@ -23,8 +24,14 @@ def vus_placements(normal: Array, fixed: Array, reversible: Array) -> list[Array
     exponent = 60 - int(np.frexp(max(abs(points).max() for points in classes))[1])
     a, b, c = (np.ascontiguousarray(np.rint(np.ldexp(points, exponent)), np.int64) for points in classes)
     lists = [_sorted(b, b[:, 1]), _sorted(b, b[:, 1] - b[:, 0]), _sorted(c, c[:, 1]), _sorted(c, c[:, 0])]
-    credits = [np.zeros(len(points), np.int64) for points in classes]
-    _count(a, *lists, *credits)
+    threads = thread_count()
+    own, others = np.zeros(len(a), np.int64), [np.zeros((threads, len(points)), np.int64) for points in (b, c)]
+
+    def count(part: int, start: int, stop: int) -> None:
+        _count(a[start:stop], *lists, own[start:stop], others[0][part], others[1][part])
+
+    in_parts(count, len(a), threads)
+    credits = [own, *(credit.sum(0) for credit in others)]
     triplets = len(a) * len(b) * len(c)
     return [credit / (_WHOLE * triplets // len(credit)) for credit in credits]
 

@@ -106,3 +106,15 @@ def test_only_treatments_with_the_same_task_and_observer_compete(tiny):
 def test_the_manual_describes_every_key():
     manual = "".join(path.read_text() for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
     assert [key for key, (_, field) in KEYS.items() if f"`{field}`" not in manual and f"`{key}`" not in manual] == []
+
+
+def test_an_unfiltered_treatment_has_no_cutoff(tiny):
+    listed = [{"display.filter": "3d"}, {"display.filter": "none", "display.cutoff": 0.2}]
+    study = Study.load(tiny | {"reconstruction.iterations": 1, "treatments": listed})
+    assert [cells[study.columns.index("display.cutoff")] for cells in study.cells] == [0.1, 0.2, None]
+
+
+def test_a_setting_that_only_the_rest_image_uses_can_be_swept():
+    changes = {"reconstruction.method": {"stress": "fbp", "rest": "osem"}, "reconstruction.iterations": [2, 5]}
+    study = Study.load({"observer": {"classes": 3}}, changes)
+    assert (study.columns, study.cells) == (["reconstruction.iterations"], [[2], [5]])

@@ -39,22 +39,30 @@ class Point:
     rest: Settings
 
     def value(self, column: str) -> Any:
-        """A setting as a table cell: a number, a word, or JSON text."""
+        """A setting as a table cell: a number, a word, JSON text, or None where no image that is read uses it."""
         key, image = split_image(column)
-        section, field = KEYS[setting(key)]
-        table = getattr(getattr(self, image or "stress"), section)
-        value = getattr(table, field)
-        if section == "reconstruction" and table.method == "fbp":
-            if field in ("compensation", "subsets", "iterations"):
-                return None
-            value = "none" if (field, value) == ("scatter", "model") else value
-        if setting(key) in OPEN_KEYS:
-            text = dict(value).get(key.rpartition(".")[2])
-            value = json.loads(text) if text and field == "parameters" else text
-            return text if isinstance(value, list | dict) else value
-        if isinstance(value, Table):
-            return value.model_dump_json(exclude_none=True)
-        return json.dumps(value) if isinstance(value, tuple) else value
+        observer = self.stress.observer
+        images = [image] if image else observer.images or IMAGES[: observer.classes - 1]
+        return next((cell for name in images if (cell := _cell(getattr(self, name), key)) is not None), None)
+
+
+def _cell(settings: Settings, key: str) -> Any:
+    section, field = KEYS[setting(key)]
+    table = getattr(settings, section)
+    value = getattr(table, field)
+    if section == "display" and table.filter == "none" and field in ("cutoff", "order", "root"):
+        return None
+    if section == "reconstruction" and table.method == "fbp":
+        if field in ("compensation", "subsets", "iterations"):
+            return None
+        value = "none" if (field, value) == ("scatter", "model") else value
+    if setting(key) in OPEN_KEYS:
+        text = dict(value).get(key.rpartition(".")[2])
+        value = json.loads(text) if text and field == "parameters" else text
+        return text if isinstance(value, list | dict) else value
+    if isinstance(value, Table):
+        return value.model_dump_json(exclude_none=True)
+    return json.dumps(value) if isinstance(value, tuple) else value
 
 
 def validated(table: type[AnyTable], values: Values, prefix: str) -> AnyTable:

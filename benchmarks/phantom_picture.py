@@ -1,6 +1,5 @@
 """Draw docs/phantom.png and print the default torso's organ volumes: `python benchmarks/phantom_picture.py`."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +29,7 @@ def section(layers: Array, origin: Point, right: Point, up: Point, width_cm: flo
 
 def main() -> None:
     torso = Torso()
-    start = time.perf_counter()
     phantom = voxelise(torso, [DEFECT], VOXEL_CM, SHAPE)
-    print(f"voxelised in {time.perf_counter() - start:.2f} s")
     layers = np.concatenate([phantom.organs, phantom.defects]) / np.float32(FULL)
     names = (*ORGANS, "defect")
     for name, layer in zip(names, layers, strict=True):

@@ -1,0 +1,121 @@
+"""How long each call on a finished store takes, and how that grows: `python benchmarks/interfaces.py`.
+
+The stores are made here, on a coarse grid, which none of these calls depends on. The readers' ratings are simulated.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import spectfarm
+from spectfarm.results.readers.study import ReaderStudy
+from spectfarm.store.store import Store
+
+#: 20 treatments of 960 cases.
+USUAL = {
+    "population.realizations": 240,
+    "defects": {"angles_deg": [30, 200], "contrast": 0.3},
+    "acquisition": {"tc99m_mci": 2, "bins": 44, "rows": 18, "bin_cm": 1.0, "views": 12},
+    "transport": {"scatter": False, "oversampling": 1},
+    "reconstruction": {"subsets": 1, "iterations": [1, 2, 3, 4]},
+    "display": {"cutoff": [0.1, 0.15, 0.2, 0.25, 0.3], "zoom": 2},
+    "observer.channel_count": 3,
+}
+SIZES = {
+    "20 treatments, 960 cases": {},
+    "Ten times the cases": {"population.realizations": 2400},
+    "Ten times the treatments": {"display.cutoff": np.linspace(0.1, 0.345, 50).round(3).tolist()},
+}
+#: Each is timed as a whole process, Python's start included.
+COMMANDS = {
+    "status": "status STORE",
+    "results": "results STORE",
+    "results --by": "results STORE --by location",
+    "compare": "compare STORE 0 1",
+    "systems": "systems STORE",
+    "power": "power STORE 0 1 --difference 0.05",
+    "export slabs": "export STORE slabs --treatment 0 --output STORE-slabs",
+    "verify": "verify STORE",
+    "prune": "prune STORE",
+    "report": "report STORE --output STORE.html",
+    "readers design": "readers design STORE --readers 3 --where reconstruction.iterations=1 --training 0 --test 48",
+    "readers analyze": "readers analyze STORE",
+}
+#: Each is timed after its imports, with `spectfarm.open` included.
+CALLS = {
+    "`table()`": "results.table()",
+    "`features()`, all read": "results.features().values",
+    "`images(0)`, all read": "results.images(0).values",
+    **{f"Dashboard's {page} page, on the server": f"draw(results, '{page.lower()}')" for page in ("Results", "Images")},
+}
+
+# A child's `ru_maxrss` would count its parent's memory too.
+_PEAK = "import atexit, sys; atexit.register(lambda: sys.stderr.write(open('/proc/self/status').read()))\n"
+_CALL = """
+import time, spectfarm, spectfarm.results.lazy
+from bokeh.embed import json_item
+from spectfarm.dashboard.pages import PAGES
+from spectfarm.dashboard.panel import View
+
+def draw(results, page):
+    view = View(results)
+    for panel in (kind(view) for kind in PAGES[page].panels_for(results)):
+        panel.update()
+        json_item(panel.root)
+
+for call in sys.argv[2:]:
+    for _ in range(2):  # The first loads the kernels.
+        began, results = time.perf_counter(), spectfarm.open(sys.argv[1])
+        eval(call)
+    print(time.perf_counter() - began)
+"""
+
+
+def _python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", _PEAK + code, *arguments], check=True, capture_output=True, text=True)
+
+
+def _command(words, store):
+    """Seconds and peak megabytes."""
+    began = time.perf_counter()
+    done = _python("from spectfarm.cli import main; main()", *(word.replace("STORE", store) for word in words.split()))
+    return time.perf_counter() - began, int(re.search(r"VmHWM:\s*(\d+)", done.stderr)[1]) * 1024 / 1e6
+
+
+def _rate(store):
+    study, rng = ReaderStudy(Store.open(store)), np.random.default_rng(0)
+    for number, reader in enumerate(study.protocol.readers):
+        for step, (_, case) in enumerate(reader.steps):
+            study.rate(number, step, int(rng.integers(1, 5)) + 2 * study.protocol.cases[case].present)
+
+
+def _column(store):
+    found = {}
+    for label, words in COMMANDS.items():
+        if label == "readers analyze":
+            _rate(store)
+        found[f"`spectfarm {label}`"] = _command(words, store)
+    seconds = _python(_CALL, store, *CALLS.values()).stdout.split()
+    return found | {label: (float(text), 0) for label, text in zip(CALLS, seconds, strict=True)}
+
+
+def table() -> None:
+    columns = []
+    for changes in SIZES.values():
+        with tempfile.TemporaryDirectory() as folder:
+            spectfarm.run(USUAL, store := str(Path(folder, "study.zarr")), set=changes)
+            columns.append(_column(store))
+    print(f"| Call | {' | '.join(SIZES)} | Most memory |\n|---|---|---|---|---|")
+    for label in columns[0]:
+        seconds, peaks = zip(*(column[label] for column in columns), strict=True)
+        times = (f"{x:.2f} s" if x >= 0.1 else f"{1000 * x:.0f} ms" for x in seconds)
+        print(f"| {label} | {' | '.join(times)} | {f'{max(peaks):.0f} MB ' if max(peaks) else ''}|")
+
+
+if __name__ == "__main__":
+    table()

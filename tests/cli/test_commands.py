@@ -97,3 +97,10 @@ def test_text_cannot_become_a_formula_in_a_spreadsheet():
 def test_importing_a_package_loads_nothing_that_it_does_not_need(module, unwanted):
     code = f"import sys, spectfarm.{module}; print(*set({unwanted.split()}) & set(sys.modules), end='')"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout == b""
+
+
+def test_a_key_given_twice_to_where_is_refused_and_a_list_picks_both(command, binary):
+    twice = ["--where", "display.cutoff=0.1", "--where", "display.cutoff=0.2"]
+    assert "display.cutoff=[A,B]" in command("results", binary.store.name, *twice, status=2)
+    both = command("results", binary.store.name, "--where", "display.cutoff=[0.1,0.2]", "--format", "csv")
+    assert both == csv_text(binary.table())

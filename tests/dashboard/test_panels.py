@@ -11,9 +11,8 @@ from bokeh.models import Div
 
 import spectfarm
 from spectfarm.dashboard import background
-from spectfarm.dashboard.acquired import energy_windows, phantom_cuts, projections
+from spectfarm.dashboard.acquired import phantom_cuts, projections
 from spectfarm.dashboard.background import Background, Pending
-from spectfarm.dashboard.methods import methods
 from spectfarm.dashboard.pages import PAGES
 from spectfarm.dashboard.panel import View
 from spectfarm.dashboard.panels.progress import throughput
@@ -23,6 +22,8 @@ from spectfarm.dashboard.panels.sweep import Axes, Trends, spread
 from spectfarm.dashboard.picker import Picker, Sweep
 from spectfarm.dashboard.theme import setting_name
 from spectfarm.farm.running import stored_study
+from spectfarm.results.acquisition import energy_windows
+from spectfarm.results.methods import methods
 from spectfarm.study.stages.counts import Cases
 from spectfarm.study.stages.features import landmarks
 
@@ -139,7 +140,9 @@ def test_projections_are_those_that_the_run_reconstructed(dual):
 def test_code_that_a_store_names_is_never_looked_at(binary):
     results = copy.copy(binary)
     results.catalogue = copy.deepcopy(binary.catalogue)
-    results.study.update({f"{role}.function": "no_such_module:code" for role in ("reconstructor", "channels")})
+    results.catalogue.description["study"].update(
+        {f"{role}.function": "no_such_module:code" for role in ("reconstructor", "channels")}
+    )
     assert energy_windows(results, 0) == energy_windows(binary, 0)
     assert "reconstructed by the plug-in no_such_module:code. Short-axis" in methods(results)
     assert "square" not in methods(results)

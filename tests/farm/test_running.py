@@ -1,13 +1,16 @@
 import shutil
 import subprocess
 import sys
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import spectfarm
 from spectfarm.errors import InputError
 from spectfarm.farm import plan
+from spectfarm.farm.clusters import running_cluster
 
 
 @pytest.fixture
@@ -88,3 +91,15 @@ def test_a_plan_beyond_the_memory_is_refused_before_any_work(tmp_path):
     with pytest.raises(InputError, match="GB"):
         spectfarm.run("gilland2006", tmp_path / "new.zarr", set=huge | {"population.realizations": 8})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_link_to_dasks_dashboard_is_given_only_where_it_serves_one(client):
+    with running_cluster(client, None, None) as venue:
+        assert venue.dashboard is None
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        Client(processes=False, n_workers=0, set_as_default=False, **loopback) as serving,
+        running_cluster(None, serving.scheduler.address, None) as venue,
+        urlopen(venue.dashboard, timeout=120) as page,
+    ):
+        assert b"Dask" in page.read()

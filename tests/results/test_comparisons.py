@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+import spectfarm
 from spectfarm.errors import InputError
 from spectfarm.roc import auc, difference
 
@@ -42,3 +45,11 @@ def test_power_scales_the_pilots_own_error(binary, dual):
     assert sizes["realizations"].tolist() == [8, 16, 32, 64]
     assert sizes["anatomies"].is_monotonic_decreasing
     assert ((sizes["power"] >= 0.8) & (sizes["cautious"] > sizes["anatomies"])).all()
+
+
+def test_no_study_is_sized_from_treatments_that_test_different_cases(tiny, binary, client, tmp_path):
+    store = shutil.copytree(binary.store.name, tmp_path / "study.zarr")
+    results = spectfarm.run(tiny | {"observer.training": ["hold-out", "leave-one-out"]}, store, client)
+    first = {"observer.training": "leave-one-out", "reconstruction.iterations": 1, "display.cutoff": 0.1}
+    with pytest.raises(InputError, match=r"differ in observer\.training"):
+        results.power(first, first | {"observer.training": "hold-out", "display.cutoff": 0.2}, 0.1)

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import spectfarm
-from spectfarm.errors import InputError
+from spectfarm.errors import InputError, StoreError
 from spectfarm.formats.files import read_projections, read_volume
+from spectfarm.study import treatments
+from spectfarm.study.stages.anatomy import Anatomy
 
 
 @pytest.fixture(scope="module")
@@ -110,3 +112,39 @@ def test_the_command_picks_a_treatment(binary, tmp_path):
     command = [sys.executable, "-m", "spectfarm", "export", binary.store.name, "features", "--output", tmp_path]
     subprocess.run([*command, *picks], check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "stress.npy"), binary.features(3)[0, 0])
+
+
+def test_ratings_are_written_only_for_one_treatment(binary, tmp_path):
+    spectfarm.export(binary, "slabs", tmp_path / "two", {"reconstruction.iterations": 3})
+    spectfarm.export(binary, "slabs", tmp_path / "one", 3)
+    two, one = (pd.read_csv(tmp_path / name / "cases.csv") for name in ("two", "one"))
+    pd.testing.assert_frame_equal(two, one.drop(columns="rating"))
+
+
+def test_projections_of_several_doses_are_not_taken_for_one(dual, tmp_path):
+    with pytest.raises(InputError, match=r"also giving acquisition\.tc99m_mci"):
+        spectfarm.export(dual, "projections", tmp_path, {"acquisition.protocol": "separate"})
+
+
+def test_stored_arrays_are_exported_after_an_upgrade_that_changes_the_keys(binary, tmp_path, monkeypatch, request):
+    monkeypatch.setattr(Anatomy, "version", Anatomy.version + 1)
+    treatments._features.cache_clear()
+    request.addfinalizer(treatments._features.cache_clear)
+    spectfarm.export(binary, "slabs", tmp_path / "slabs", 0)
+    np.testing.assert_array_equal(np.load(tmp_path / "slabs/stress.npy"), binary.images(0)[0, 0])
+    with pytest.raises(StoreError, match="another version"):
+        spectfarm.export(binary, "projections", tmp_path / "projections", 0)
+
+
+@pytest.mark.parametrize("on", ["slabs", "volumes"])
+def test_only_a_filter_on_slabs_leaves_its_sources_volumes(tiny, kept, client, tmp_path, monkeypatch, on):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "doubling.py").write_text("def doubled(batch):\n    return 2 * batch\n")
+    changes = {"filter.function": "doubling:doubled", "filter.on": on, "reconstruction.iterations": 3}
+    store = shutil.copytree(kept.store.name, tmp_path / "study.zarr")
+    results = spectfarm.run(tiny | changes | {"reconstruction.keep_volumes": on == "slabs"}, store, client)
+    if on == "slabs":
+        np.testing.assert_array_equal(results.images(0, volumes=True)[0, 0, 5], kept.images(volumes=True)[0, 0, 5])
+    else:
+        with pytest.raises(InputError, match="keeps no volumes"):
+            results.images(0, volumes=True)

@@ -16,7 +16,7 @@ def test_an_unfinished_study_shows_its_progress_and_its_name_as_text(binary, tmp
     store = shutil.copytree(binary.store.name, tmp_path / "study.zarr")
     shutil.rmtree(store / "ledger" / "done" / "results")
     results = spectfarm.open(store)
-    results.study["name"] = "<script>alert(1)</script>"
+    results.catalogue.description["study"]["name"] = "<script>alert(1)</script>"
     html = results._repr_html_()
     assert "stopped" in html
     assert "results: 0 of 2 tasks" in html

@@ -1,8 +1,12 @@
+import pickle
+import shlex
+import shutil
+
 import numpy as np
 import pytest
 
 import spectfarm
-from spectfarm.errors import InputError
+from spectfarm.errors import InputError, StoreError
 from spectfarm.observers import Reading, assess
 from spectfarm.roc import auc, vus
 
@@ -105,3 +109,28 @@ def test_the_papers_checks_are_stored(dual):
 def test_a_bad_question_is_answered_with_its_remedy(binary, ask, message):
     with pytest.raises(InputError, match=message):
         ask(binary)
+
+
+def test_a_list_picks_several_values_and_anything_else_is_refused(dual):
+    for doses in ([8, 24], (8, 24), np.array([8, 24])):
+        assert set(dual.table({"acquisition.tc99m_mci": doses})["acquisition.tc99m_mci"]) == {8, 24}
+    with pytest.raises(InputError, match="tc99m_mci = 9"):
+        dual.table({"acquisition.tc99m_mci": [8, 9]})
+    for where in ("best", [0, 1], 1.0):
+        with pytest.raises(InputError, match="picks no treatment"):
+            dual.table(where)
+
+
+def test_lazy_arrays_index_as_numpy_does_and_can_be_sent_to_workers(dual):
+    lazy, whole = dual.images(), dual.images().to_numpy()
+    picked = lazy.isel(treatment=[5, 0], case=[150, 3, 49, 3], slice=0, row=[7, 2], column=slice(None, None, -3))
+    np.testing.assert_array_equal(picked, whole[[5, 0]][:, :, [150, 3, 49, 3], 0][..., [7, 2], ::-3])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(dual.features())), dual.features())
+
+
+def test_a_run_that_died_before_its_last_task_has_no_results_and_the_remedy_can_be_pasted(binary, tmp_path):
+    store = shutil.copytree(binary.store.name, tmp_path / "my $(study).zarr")
+    (store / "ledger/done" / binary.catalogue.cohort(0) / "0").unlink()
+    with pytest.raises(StoreError, match="its run is stopped") as refusal:
+        spectfarm.open(store).cases()
+    assert shlex.split(str(refusal.value).split("`")[1]) == ["spectfarm", "resume", str(store)]

@@ -48,10 +48,29 @@ def test_a_missing_store_and_a_newer_format_are_named(location):
 
 def test_sweeping_spares_ratings_that_are_being_written(tmp_path):
     folder = Store(tmp_path).folder
-    for path in ("1.partial", "images/key/2.partial", "images/key/c.0", "readings/3.partial"):
+    unfinished = f"{32 * 'a'}.partial"
+    for path in (unfinished, f"images/key/{unfinished}", "images/key/c.0", f"readings/{unfinished}"):
         folder.write(path, b"")
     folder.sweep(["images"])
-    assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) == ["3.partial", "c.0"]
+    left = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file())
+    assert left == ["images/key/c.0", f"readings/{unfinished}"]
+
+
+def test_another_programs_unfinished_file_is_not_taken_for_ours(tmp_path):
+    (tmp_path / "scans.tar.partial").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        Store(tmp_path)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"name": 'a, "crc32": 1}', "inner": {"crc32": 2}}])
+def test_no_flipped_bit_in_a_group_goes_unnoticed(tmp_path, attributes):
+    store = Store(tmp_path)
+    store.set_attributes("group", attributes)
+    assert store.attributes("group") == attributes
+    whole = (file := tmp_path / "group/zarr.json").read_bytes()
+    for bit in range(8 * len(whole)):
+        file.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
+        assert store.attributes("group") is None
 
 
 @pytest.mark.parametrize("place", ["gs://bucket/study.zarr", "s3://", "s3:///study.zarr"])

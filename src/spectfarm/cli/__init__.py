@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import spectfarm
-from spectfarm.cli import analysis, arrays, dashboard, readers, studies, upkeep
+from spectfarm.cli import analysis, arrays, dashboard, options, readers, studies, upkeep
 from spectfarm.errors import InputError, SpectfarmError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 for module in (studies, analysis, dashboard, upkeep, arrays):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command()(options.with_groups(command))
 app.add_typer(readers.app, name="readers")
 
 

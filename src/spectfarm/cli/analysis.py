@@ -19,7 +19,7 @@ _Tune = Annotated[
 def _treatment(text: str, shared: list[str] | None) -> int | dict[str, Any]:
     from spectfarm.study.assignments import split_assignments
 
-    return int(text) if text.isdecimal() else options.assignments([*(shared or []), *split_assignments(text)])
+    return int(text) if text.isdecimal() else options.assignments(shared) | options.assignments(split_assignments(text))
 
 
 def results(

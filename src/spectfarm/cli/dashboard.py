@@ -20,7 +20,7 @@ _SHORTEST_TOKEN = 16
 
 def dashboard(
     store: options.StoreArgument,
-    port: Annotated[int, Option(metavar="N", help="0 takes any free port.")] = 5006,
+    port: Annotated[int, Option(metavar="N", help="0 takes any free port.")] = options.DASHBOARD_PORT,
     host: Annotated[
         str, Option(metavar="ADDRESS", help=f"Beyond loopback, visitors need a token: ${_TOKEN}, or a random one.")
     ] = "127.0.0.1",

@@ -1,13 +1,21 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
+from spectfarm.errors import InputError
+
 if TYPE_CHECKING:
     from spectfarm.farm.running import Site
+
+
+DASHBOARD_PORT = 5006
 
 
 class TableFormat(StrEnum):
@@ -32,16 +40,12 @@ Changes = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Replace a key of the study; KEY= restores its default. Repeatable."),
 ]
 Where = Annotated[
-    list[str] | None, Option("--where", metavar="KEY=VALUE", help="Only treatments with this swept value. Repeatable.")
+    list[str] | None,
+    Option(
+        "--where", metavar="KEY=VALUE", help="Only treatments with this swept value, or any in a [list]. Repeatable."
+    ),
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Local worker processes. Default: one a core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers instead.")]
-Cluster = Annotated[str | None, Option(metavar="FILE", help="Run as Slurm, PBS, SGE or LSF jobs, as this file says.")]
-TlsCaFile = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: the authority's certificate.")]
-TlsCert = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: this client's certificate.")]
-TlsKey = Annotated[Path | None, Option(metavar="FILE", help="For a tls:// scheduler: this client's key.")]
-Dashboard = Annotated[bool, Option("--dashboard", help="Serve the live dashboard, and Dask's, on loopback meanwhile.")]
-Port = Annotated[int | None, Option(metavar="N", help="The dashboard's port; 0 takes any free one. Default: 5006.")]
 Metric = Annotated[str | None, Option(metavar="NAME", help="The figure of merit. Default: d_a, or vus.")]
 Tabular = Annotated[TableFormat, Option("--format", case_sensitive=False, help="CSV and JSON carry full precision.")]
 Record = Annotated[RecordFormat, Option("--format", case_sensitive=False, help="How to print it.")]
@@ -50,12 +54,14 @@ Record = Annotated[RecordFormat, Option("--format", case_sensitive=False, help="
 class SiteOptions(NamedTuple):
     """The options that say where tasks run."""
 
-    workers: int | None
-    scheduler: str | None
-    cluster: str | None
-    tls_ca_file: Path | None
-    tls_cert: Path | None
-    tls_key: Path | None
+    workers: Workers = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None
+    cluster: Annotated[
+        str | None, Option(metavar="FILE", help="Run as Slurm, PBS, SGE or LSF jobs, as this file says.")
+    ] = None
+    tls_ca_file: Annotated[Path | None, Option(metavar="FILE", help="For tls://, the authority's certificate.")] = None
+    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="For tls://, this client's certificate.")] = None
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="For tls://, this client's key.")] = None
 
     def words(self) -> list[str]:
         """As they are typed."""
@@ -70,7 +76,39 @@ class SiteOptions(NamedTuple):
         return Site(None, self.workers, self.scheduler, self.cluster, security, dask_dashboard)
 
 
-def assignments(texts: list[str] | None) -> dict[str, Any]:
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options. This gives it the fields of each parameter that is a `NamedTuple`."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: own.annotation for name, own in parameters.items() if hasattr(own.annotation, "_fields")}
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        grouped = {name: group(*map(given.pop, group._fields)) for name, group in groups.items()}
+        command(**given, **grouped)
+
+    flat.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            field.replace(kind=field.KEYWORD_ONLY)
+            for name, own in parameters.items()
+            for field in (inspect.signature(groups[name]).parameters.values() if name in groups else [own])
+        ]
+    )
+    return flat
+
+
+def changes(texts: list[str] | None) -> dict[str, Any]:
+    """For `--set`, where the last value of a key counts."""
     from spectfarm.study.assignments import parse_assignment
 
     return dict(map(parse_assignment, texts or []))
+
+
+def assignments(texts: list[str] | None) -> dict[str, Any]:
+    """For `--where`. Two values of one key are refused, since one would be dropped without a word."""
+    from spectfarm.study.assignments import parse_assignment
+
+    found: dict[str, Any] = {}
+    for key, value in map(parse_assignment, texts or []):
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{key} is given twice. Give it once; for several values, write {key}=[A,B].")
+    return found

@@ -1,6 +1,5 @@
 """A run's progress on standard error: bars on a terminal, and a line now and then in a log."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,9 +8,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
-from spectfarm.cli.printing import duration
 from spectfarm.errors import RunError
+from spectfarm.results.text import duration
 from spectfarm.store.status import Status
+from spectfarm.store.store import command
 
 _LOG_S = 15.0
 
@@ -63,7 +63,7 @@ class ProgressView:
 @contextmanager
 def following(store: str, given: list[str]) -> Iterator[Callable[[Status], None]]:
     """Show the progress of the work in the block. If it ends early, say how to go on with the `given` options."""
-    view, remedy = ProgressView(), f"Finished work is kept. To go on: spectfarm resume {shlex.join([store, *given])}"
+    view, remedy = ProgressView(), f"Finished work is kept. To go on: {command('resume', store, *given)}"
     try:
         with view:
             yield view.update

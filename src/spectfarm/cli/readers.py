@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 from typer import Argument, Option
@@ -35,12 +35,20 @@ class Fixed(StrEnum):
 _Source = Annotated[str, Argument(metavar="RATINGS", help="A store, or a CSV, .lrc or .imrmc file.")]
 _Name = Annotated[str | None, Option("--name", metavar="NAME", help="Which reader study, if the store has several.")]
 _Curve = Annotated[Curve, Option(case_sensitive=False, help="How the area under the ROC curve is found.")]
-_Treatments = Annotated[
-    list[str] | None,
-    Option("--treatment", metavar="NAME", help="Only this treatment, or all with these words: subsets=1. Repeatable."),
-]
-_Exclude = Annotated[list[str] | None, Option(metavar="NAME", help="Leave out this treatment. Repeatable.")]
-_Readers = Annotated[list[str] | None, Option("--reader", metavar="NAME", help="Only this reader. Repeatable.")]
+
+
+class _Picks(NamedTuple):
+    treatment: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Only this treatment, or all with these words: subsets=1. Repeatable."),
+    ] = None
+    exclude: Annotated[list[str] | None, Option(metavar="NAME", help="Leave out this treatment. Repeatable.")] = None
+    reader: Annotated[list[str] | None, Option(metavar="NAME", help="Only this reader. Repeatable.")] = None
+
+    def selection(self) -> "Selection":
+        from spectfarm.results.readers.selection import Selection
+
+        return Selection(*(names or () for names in self))
 
 
 def _study(store: str, name: str | None) -> "ReaderStudy":
@@ -50,13 +58,6 @@ def _study(store: str, name: str | None) -> "ReaderStudy":
     return ReaderStudy(Store.open(store), name)
 
 
-def _selection(*lists: list[str] | None) -> "Selection":
-    from spectfarm.results.readers.selection import Selection
-
-    return Selection(*(names or () for names in lists))
-
-
-@app.command()
 def design(
     store: options.StoreArgument,
     readers: Annotated[str, Option(metavar="N|NAMES", help="How many, or their names with commas between.")] = "5",
@@ -90,7 +91,6 @@ def design(
     print_design(study)
 
 
-@app.command()
 def serve(
     store: options.StoreArgument,
     name: _Name = None,
@@ -112,7 +112,6 @@ def serve(
         server.serve(study, bind(host, port), announce)
 
 
-@app.command()
 def status(store: options.StoreArgument, name: _Name = None, format: options.Tabular = TableFormat.table) -> None:
     """Print how many images each reader has rated."""
     from spectfarm.cli.printing import print_table
@@ -120,16 +119,14 @@ def status(store: options.StoreArgument, name: _Name = None, format: options.Tab
     print_table(_study(store, name).progress(), format)
 
 
-@app.command()
 def analyze(
     ratings: _Source,
     curve: _Curve = Curve.trapezoidal,
     fixed: Annotated[
         Fixed | None, Option(case_sensitive=False, help="Conclude for these alone. Default: both are random.")
     ] = None,
-    treatment: _Treatments = None,
-    exclude: _Exclude = None,
-    reader: _Readers = None,
+    *,
+    picks: _Picks,
     name: _Name = None,
     format: options.Record = RecordFormat.table,
 ) -> None:
@@ -138,7 +135,7 @@ def analyze(
     from spectfarm.results.readers.analysis import Analysis
     from spectfarm.results.readers.selection import select
 
-    selected = select(ratings, _selection(treatment, exclude, reader), name)
+    selected = select(ratings, picks.selection(), name)
     analysis = Analysis(selected, curve.value, fixed.value if fixed else None)
     if format == RecordFormat.json:
         print(json.dumps(analysis.record(), allow_nan=False))
@@ -146,13 +143,11 @@ def analyze(
         print_analysis(analysis)
 
 
-@app.command()
 def compare(
     store: options.StoreArgument,
     curve: _Curve = Curve.trapezoidal,
-    treatment: _Treatments = None,
-    exclude: _Exclude = None,
-    reader: _Readers = None,
+    *,
+    picks: _Picks,
     name: _Name = None,
     format: options.Record = RecordFormat.table,
 ) -> None:
@@ -163,17 +158,15 @@ def compare(
     from spectfarm.results.readers.selection import select_study
 
     study = _study(store, name)
-    analysis = Analysis(select_study(study, _selection(treatment, exclude, reader)), curve.value)
+    analysis = Analysis(select_study(study, picks.selection()), curve.value)
     print_comparison(analysis, model.compare(study.protocol, analysis), format)
 
 
-@app.command()
 def export(
     ratings: _Source,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A new .csv or .imrmc file.")],
-    treatment: _Treatments = None,
-    exclude: _Exclude = None,
-    reader: _Readers = None,
+    *,
+    picks: _Picks,
     name: _Name = None,
 ) -> None:
     """Write test ratings for other programs: all so far as CSV, or those of finished readers for iMRMC."""
@@ -181,7 +174,11 @@ def export(
 
     if output.suffix.lower() not in (".csv", ".imrmc"):
         raise InputError(f"{output} names no format. End it with .csv or .imrmc.")
-    selected = select(ratings, _selection(treatment, exclude, reader), name)
+    selected = select(ratings, picks.selection(), name)
     selected.export(output)
     if selected.unfinished:
         print(f"Not finished: reader {', '.join(selected.unfinished)}.", file=sys.stderr)
+
+
+for command in (design, serve, status, analyze, compare, export):
+    app.command()(options.with_groups(command))

@@ -1,13 +1,13 @@
 """Reader studies on standard output."""
 
 import json
-import shlex
 import sys
 from typing import TYPE_CHECKING
 
 from spectfarm.cli.options import RecordFormat
 from spectfarm.cli.printing import print_grid
 from spectfarm.results.text import cell_text, figure_text, records
+from spectfarm.store.store import command
 
 if TYPE_CHECKING:
     from spectfarm.results.readers.analysis import Analysis
@@ -27,8 +27,8 @@ def print_design(study: "ReaderStudy") -> None:
         ["treatment", "its place in each reader's order"],
         [[block.name, " ".join(f"{own[b]:2}" for own in places)] for b, block in enumerate(protocol.blocks)],
     )
-    command = shlex.join(["spectfarm", "readers", "serve", files.store.name, "--name", files.name])
-    print(f"\nKeep this from the readers. `{command}` gives their links.", file=sys.stderr)
+    serve = command("readers serve", files.store.name, "--name", files.name)
+    print(f"\nKeep this from the readers. `{serve}` gives their links.", file=sys.stderr)
 
 
 def print_analysis(analysis: "Analysis") -> None:

@@ -1,13 +1,13 @@
 """Commands that start, size, run and follow a study."""
 
 from contextlib import nullcontext
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from spectfarm.cli import options
 from spectfarm.cli.dashboard import serving
-from spectfarm.cli.options import RecordFormat, TableFormat
+from spectfarm.cli.options import DASHBOARD_PORT, RecordFormat, TableFormat
 from spectfarm.errors import InputError
 from spectfarm.study.presets import PRESETS, default_store, preset_text
 
@@ -30,52 +30,43 @@ def plan(
     from spectfarm.store.store import Store
     from spectfarm.study.study import Study
 
-    planned = Plan(Study.load(study, options.assignments(changes)), Store(store or default_store(study)))
+    planned = Plan(Study.load(study, options.changes(changes)), Store(store or default_store(study)))
     print_plan(planned.summary(workers), format)
     planned.check_disk()
     planned.check_machine(workers)
+
+
+class _Serving(NamedTuple):
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Serve the live dashboard, and Dask's, on loopback meanwhile.")
+    ] = False
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"The dashboard's port; 0 takes any free one. Default: {DASHBOARD_PORT}."),
+    ] = None
 
 
 def run(
     study: options.StudyArgument,
     store: options.StoreOption = None,
     changes: options.Changes = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
-    tls_ca_file: options.TlsCaFile = None,
-    tls_cert: options.TlsCert = None,
-    tls_key: options.TlsKey = None,
-    dashboard: options.Dashboard = False,
-    port: options.Port = None,
+    *,
+    where: options.SiteOptions,
+    served: _Serving,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Compute whatever the store lacks of a study, and print its results."""
-    where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
-    _carry_out(study, changes, store or default_store(study), where, _port(dashboard, port), format)
+    _carry_out(study, changes, store or default_store(study), where, served, format)
 
 
 def resume(
     store: options.StoreArgument,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
-    tls_ca_file: options.TlsCaFile = None,
-    tls_cert: options.TlsCert = None,
-    tls_key: options.TlsKey = None,
-    dashboard: options.Dashboard = False,
-    port: options.Port = None,
+    where: options.SiteOptions,
+    served: _Serving,
     format: options.Tabular = TableFormat.table,
 ) -> None:
     """Finish the study that was last run in a store."""
-    where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
-    _carry_out(None, None, store, where, _port(dashboard, port), format)
-
-
-def _port(dashboard: bool, port: int | None) -> int | None:
-    if port is not None and not dashboard:
-        raise InputError("--port is the dashboard's. Add --dashboard.")
-    return 5006 if dashboard and port is None else port
+    _carry_out(None, None, store, where, served, format)
 
 
 def _carry_out(
@@ -83,21 +74,24 @@ def _carry_out(
     changes: list[str] | None,
     location: str,
     where: options.SiteOptions,
-    port: int | None,
+    served: _Serving,
     format: TableFormat,
 ) -> None:
-    """Without a `study`, it is the store's own. With a `port`, the dashboard is served meanwhile."""
+    """Without a `study`, it is the store's own."""
     from spectfarm.cli.printing import print_results
     from spectfarm.cli.progress import following
 
+    if served.port is not None and not served.dashboard:
+        raise InputError("--port is the dashboard's. Add --dashboard.")
+    port = DASHBOARD_PORT if served.port is None else served.port
     with following(location, where.words()) as watch:
         from spectfarm.farm.running import carry_out, stored_study
         from spectfarm.store.store import Store
         from spectfarm.study.study import Study
 
-        site, store = where.site(port is not None), Store.open(location) if study is None else Store(location)
-        loaded = stored_study(store) if study is None else Study.load(study, options.assignments(changes))
-        with nullcontext() if port is None else serving(location, port):
+        site, store = where.site(served.dashboard), Store.open(location) if study is None else Store(location)
+        loaded = stored_study(store) if study is None else Study.load(study, options.changes(changes))
+        with serving(location, port) if served.dashboard else nullcontext():
             results = carry_out(loaded, store, site, watch)
     print_results(results, None, format)
 

@@ -1,7 +1,6 @@
 """Commands that check, mend and thin a store."""
 
 import json
-import shlex
 import sys
 from collections import Counter
 from typing import Annotated
@@ -18,24 +17,19 @@ def verify(
     repair: Annotated[
         bool, typer.Option("--repair", help="Recompute what is missing or damaged, and no more.")
     ] = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
-    tls_ca_file: options.TlsCaFile = None,
-    tls_cert: options.TlsCert = None,
-    tls_key: options.TlsKey = None,
+    *,
+    where: options.SiteOptions,
     format: options.Record = RecordFormat.table,
 ) -> None:
     """Read every finished chunk of a store's study, and list the files that are missing or damaged."""
     from spectfarm.store.damage import inspect
-    from spectfarm.store.store import Store
+    from spectfarm.store.store import Store, command
 
-    opened, quoted = Store.open(store), shlex.quote(store)
+    opened = Store.open(store)
     if repair:
         from spectfarm.cli.progress import following
         from spectfarm.farm import repairing
 
-        where = options.SiteOptions(workers, scheduler, cluster, tls_ca_file, tls_cert, tls_key)
         with following(store, where.words()) as watch:
             found = repairing.repair(opened, where.site(), watch)
     else:
@@ -51,9 +45,9 @@ def verify(
         ending = " and now repaired" if repair and found.faults else ""
         print(f"Chunks checked: {found.chunks:,}. Files missing or damaged{ending}: {len(found.faults):,}.")
     if found.unfinished:
-        print(f"Tasks not done yet: {found.unfinished:,}. `spectfarm resume {quoted}` does them.", file=sys.stderr)
+        print(f"Tasks not done yet: {found.unfinished:,}. `{command('resume', store)}` does them.", file=sys.stderr)
     if found.faults and not repair:
-        raise StoreError(f"{store} is damaged. Run `spectfarm verify {quoted} --repair`.")
+        raise StoreError(f"{store} is damaged. Run `{command('verify', store, '--repair')}`.")
 
 
 def prune(
@@ -63,7 +57,7 @@ def prune(
     """Show what a store's current study no longer uses, and remove it once you agree. Readers' ratings are kept."""
     from spectfarm.cli.printing import print_grid
     from spectfarm.store import pruning
-    from spectfarm.store.store import Store
+    from spectfarm.store.store import Store, command
 
     opened = Store.open(store)
     with pruning.reserved(opened):
@@ -84,7 +78,7 @@ def prune(
             pruning.remove(opened, items)
             print("Removed.", file=sys.stderr)
         else:
-            print(f"Nothing was removed. To remove these: spectfarm prune {shlex.quote(store)} --yes", file=sys.stderr)
+            print(f"Nothing was removed. To remove these: {command('prune', store, '--yes')}", file=sys.stderr)
 
 
 COMMANDS = (verify, prune)

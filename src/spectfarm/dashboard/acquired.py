@@ -1,50 +1,18 @@
-"""One case's phantom and projections. The store holds them by source, and the study gives the sources' weights."""
+"""One case's phantom and projections, part by part."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spectfarm import physics
-from spectfarm.dashboard.panel import Empty
 from spectfarm.geometry import Array, centres
 from spectfarm.phantom import FULL
-from spectfarm.results.catalogue import cell_value
-from spectfarm.results.results import Results
-from spectfarm.study.document import parse, split_image
+from spectfarm.results.acquisition import photopeak_kev
 from spectfarm.study.stages.counts import Cases, Counts
 from spectfarm.study.stages.keeping import keep
 from spectfarm.study.stages.product import Reader
 from spectfarm.study.stages.projections import Exposure
 from spectfarm.study.stages.supplied import Supplied
-from spectfarm.study.study import Study
-
-# Only what decides the counts is taken from the store. Later stages may name code, which must never be loaded.
-_ACQUIRING = (
-    *("seed", "isotopes", "inputs", "observer.classes", "observer.images", "display.crop", "slab.pixel"),
-    *(
-        f"{section}."
-        for section in ("population", "phantom", "defects", "uptake", "acquisition", "camera", "transport")
-    ),
-)
-_UNDEMANDING = {"observer.channel_count": 1, "observer.templates": "pooled"}
-
-
-def energy_windows(results: Results, treatment: int) -> dict[str, Counts]:
-    """The acquisition behind each image that a treatment reads."""
-    catalogue = results.catalogue
-    swept = {split_image(column)[0] for column in catalogue.columns}
-    values = {key: value for key, value in results.study.items() if split_image(key)[0] not in swept}
-    for column, cell in zip(catalogue.columns, catalogue.manifest["treatments"][treatment]["cells"], strict=True):
-        if cell is not None:
-            values[column] = cell_value(cell)
-    values = {key: value for key, value in values.items() if key.startswith(_ACQUIRING)}
-    (made,) = Study(parse(values | _UNDEMANDING, results.store.name, "")).treatments
-    windows = {}
-    for features, stored in zip(made.features, catalogue.lineage(treatment), strict=True):
-        if features.lineage()["projections"] != stored["projections"]:
-            raise Empty("These projections were made by another version of spectfarm, or from files that have changed.")
-        windows[stored["image"]] = features.images.counts
-    return windows
 
 
 @keep(2)
@@ -74,11 +42,6 @@ class Cut(NamedTuple):
 @keep(1)
 def _volumes(path: str, anatomy: int, read: Reader) -> list[Array]:
     return [read(path, name, (anatomy,))[0] for name in ("fractions", "densities", "centroids")]
-
-
-def photopeak_kev(counts: Counts) -> float:
-    primaries = counts.emitters[0][1].primaries
-    return physics.photopeak_kev(dict(primaries.lines_kev), primaries.window_kev)
 
 
 def phantom_cuts(counts: Counts, case: Cases, location: int, offset_cm: float, read: Reader) -> dict[str, Cut]:

@@ -1,5 +1,6 @@
 """The dashboard's panels as one HTML file that needs no server and no network."""
 
+from bokeh.document import Document
 from bokeh.embed import file_html
 from bokeh.resources import INLINE
 
@@ -29,5 +30,9 @@ def report_html(results: Results, where: Where = None) -> str:
         and f"Unless a figure varies them, the swept settings are those of treatment #{treatment}: "
         f"{catalogue.label(treatment)}.",
     }
-    roots = [panel.root for section in sections.values() for panel in section]
-    return file_html(roots, INLINE, results.study["name"], template=TEMPLATE, template_variables=variables)
+    document = Document()
+    with document.models.freeze():  # Bokeh would walk the whole report again for each panel.
+        for section in sections.values():
+            for panel in section:
+                document.add_root(panel.root)
+    return file_html(document, INLINE, results.study["name"], template=TEMPLATE, template_variables=variables)

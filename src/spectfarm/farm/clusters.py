@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
 from types import ModuleType
@@ -17,10 +17,11 @@ from unittest import mock
 
 import dask
 from distributed import Client, LocalCluster, Security, Worker, WorkerPlugin
+from distributed.utils import format_dashboard_link
 from distributed.versions import VersionMismatchWarning
 
 from spectfarm.errors import InputError
-from spectfarm.farm.worker import ENVIRONMENT
+from spectfarm.farm.worker import ENVIRONMENT, dashboard_address
 
 LOOPBACK = "127.0.0.1"
 _PATIENCE_S = 600
@@ -140,7 +141,15 @@ def running_cluster(client: Client | None, address: str | None, security: Securi
                     f"--scheduler {address} cannot be reached ({cause}). Give the address that `dask scheduler` "
                     "prints, such as tls://HOST:8786, and for TLS also --tls-ca-file, --tls-cert and --tls-key."
                 ) from None
-        yield Venue(client, _PATIENCE_S, client.dashboard_link)
+        yield Venue(client, _PATIENCE_S, _dashboard_link(client))
+
+
+def _dashboard_link(client: Client) -> str | None:
+    """Dask gives a link even where it serves no pages, or serves them on its own machine's loopback alone."""
+    with suppress(Exception):  # No run depends on the link.
+        if (listening := client.run_on_scheduler(dashboard_address)) is not None:
+            return format_dashboard_link(*listening) if listening[0] == LOOPBACK else client.dashboard_link
+    return None
 
 
 def tls_security(ca_file: Path | None, cert: Path | None, key: Path | None) -> Security | None:

@@ -99,20 +99,10 @@ def run(
     return carry_out(Study.load(study, set), Store(store or default_store(study)), site, watch)
 
 
-def resume(
-    store: str | Path,
-    client: Client | None = None,
-    *,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    cluster: str | Path | None = None,
-    security: Security | None = None,
-    dask_dashboard: bool = False,
-    watch: Watcher | None = None,
-) -> Results:
-    """Finish the study that was last run in `store`. The arguments are as for `run`."""
-    site, opened = Site(client, workers, scheduler, cluster, security, dask_dashboard), Store.open(store)
-    return carry_out(stored_study(opened), opened, site, watch)
+def resume(store: str | Path, client: Client | None = None, *, watch: Watcher | None = None, **site: Any) -> Results:
+    """Finish the study that was last run in `store`. It takes the keywords of `run`, except `set`."""
+    opened = Store.open(store)
+    return carry_out(stored_study(opened), opened, Site(client, **site), watch)
 
 
 def stored_study(store: Store) -> Study:

@@ -70,6 +70,12 @@ def problem(assignment: Assignment) -> str | None:
     return None
 
 
+def dashboard_address(dask_scheduler: Any) -> tuple[str, int] | None:
+    """For the scheduler: where it serves Dask's own pages, if it does. It is here so as to import no science there."""
+    server = dask_scheduler.http_server
+    return (server.address, server.port) if dask_scheduler.http_application.applications else None
+
+
 @lru_cache(2)
 def _arrays(assignment: Assignment) -> "Arrays":
     from spectfarm.store.arrays import Arrays

@@ -14,8 +14,10 @@ from spectfarm.store.store import Store
 from spectfarm.study.design import Design
 from spectfarm.study.wording import shown, suggestion
 
-#: A treatment's number, or swept keys with their values. None means every treatment.
+#: A treatment's number, or swept keys, each with a value or a list of them. None means every treatment.
 Where = int | Mapping[str, Any] | None
+#: For one image that the observer reads: the paths of its features, images, projections and anatomy, and its `screen`.
+Lineage = dict[str, Any]
 
 
 class Catalogue:
@@ -40,6 +42,16 @@ class Catalogue:
     def _entry(self, table: str, treatment: int) -> Any:
         return self.manifest[f"{table}s"][self.manifest["treatments"][treatment][table]]
 
+    def cells(self, treatment: int) -> dict[str, Any]:
+        """The swept keys' values, with None where a key has no effect."""
+        return dict(zip(self.columns, self.manifest["treatments"][treatment]["cells"], strict=True))
+
+    def settings(self, treatment: int) -> dict[str, Any]:
+        """The resolved study with each swept key at this treatment's value."""
+        swept = set(map(_shared_key, self.columns))
+        fixed = {key: value for key, value in self.description["study"].items() if _shared_key(key) not in swept}
+        return fixed | {key: cell_value(cell) for key, cell in self.cells(treatment).items() if cell is not None}
+
     def design(self, treatment: int) -> Design:
         stored = self._entry("design", treatment)
         return Design(**stored | {"classes": tuple(stored["classes"])})
@@ -51,8 +63,7 @@ class Catalogue:
     def cohort(self, treatment: int) -> str:
         return self._entry("cohort", treatment)
 
-    def lineage(self, treatment: int) -> list[dict[str, Any]]:
-        """For each image that the observer reads: the paths of its features, images, projections and anatomy."""
+    def lineage(self, treatment: int) -> list[Lineage]:
         return [self.manifest["features"][index] for index in self.manifest["treatments"][treatment]["features"]]
 
     def metric(self, name: str | None) -> int:
@@ -63,9 +74,7 @@ class Catalogue:
 
     def matching(self, key: str) -> list[str]:
         """The column of a swept key, or its two columns if it is set by image."""
-        if found := [
-            column for column in self.columns if key in (column, column.removesuffix(".stress").removesuffix(".rest"))
-        ]:
+        if found := [column for column in self.columns if key in (column, _shared_key(column))]:
             return found
         remedy = suggestion(key, self.columns) if self.columns else "This study sweeps nothing."
         raise InputError(f"{key} is not swept in this study. {remedy}")
@@ -76,13 +85,15 @@ class Catalogue:
             if not 0 <= where < len(table):
                 raise InputError(f"There is no treatment {where}. Use 0 to {len(table) - 1}.")
             return [int(where)]
+        if not isinstance(where, Mapping | None):
+            raise InputError(
+                f"{where!r} picks no treatment. Give its number, or swept values such as {{'display.cutoff': 0.2}}."
+            )
         for key, value in (where or {}).items():
-            for column in self.matching(key):
+            for column in self.matching(str(key)):
                 wanted = value.get(column.rpartition(".")[2], value) if isinstance(value, Mapping) else value
                 choices = table[column].drop_duplicates().tolist()
-                table = table[table[column].isin([cell for cell in choices if _same(cell, wanted)])]
-                if not len(table):
-                    raise InputError(f"No such treatment has {column} = {shown(wanted)}. Use one of {shown(choices)}.")
+                table = table[table[column].isin(_picked(column, choices, wanted))]
         return table.index.tolist()
 
     def one(self, where: Where) -> int:
@@ -93,7 +104,7 @@ class Catalogue:
         return found[0]
 
     def label(self, treatment: int, columns: list[str] | None = None) -> str:
-        row = dict(zip(self.columns, self.manifest["treatments"][treatment]["cells"], strict=True))
+        row = self.cells(treatment)
         return ", ".join(
             f"{key} = {cell_text(row[key])}"
             for key in (self.columns if columns is None else columns)
@@ -109,7 +120,21 @@ def cell_value(cell: Any) -> Any:
     return cell
 
 
+def _shared_key(column: str) -> str:
+    return column.removesuffix(".stress").removesuffix(".rest")
+
+
+def _picked(column: str, choices: list[Any], wanted: Any) -> list[Any]:
+    """A list is one value where the key takes lists, and otherwise a choice of several."""
+    wanted = np.asarray(wanted, object).tolist() if isinstance(wanted, tuple | np.ndarray) else wanted
+    if found := [cell for cell in choices if _same(cell, wanted)]:
+        return found
+    if isinstance(wanted, list) and wanted and not all(isinstance(cell_value(cell), list) for cell in choices):
+        return [cell for item in wanted for cell in _picked(column, choices, item)]
+    raise InputError(f"No such treatment has {column} = {shown(wanted)}. Use one of {shown(choices)}.")
+
+
 def _same(cell: Any, wanted: Any) -> bool:
     if isinstance(cell, str) and isinstance(wanted, str):
         return cell.lower() == wanted.lower()
-    return cell_value(cell) == (list(wanted) if isinstance(wanted, tuple) else wanted)
+    return cell_value(cell) == wanted

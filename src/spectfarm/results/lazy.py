@@ -1,5 +1,7 @@
 """Stored cases as labelled arrays that are read chunk by chunk, when they are used."""
 
+from collections import defaultdict
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +25,7 @@ class _Cases(BackendArray):
         self, results: "Results", paths: Array, name: str, anatomies: Array, numbers: Array, tail: tuple
     ) -> None:
         self._read, self._paths, self._name = results.read, paths, name
-        self._units, self._rows = np.c_[anatomies, numbers // BATCH], numbers % BATCH
+        self._anatomies, self._numbers = anatomies, numbers
         self.shape, self.dtype = (*paths.shape, len(numbers), *tail), np.dtype(np.float32)
 
     def __getitem__(self, key: Any) -> Array:
@@ -32,26 +34,37 @@ class _Cases(BackendArray):
     def _fetch(self, key: tuple) -> Array:
         picks = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
         treatments, images, cases, *tail = map(np.atleast_1d, picks)
-        paths = self._paths[np.ix_(treatments, images)]
-        out = np.empty((*paths.shape, len(cases), *map(len, tail)), self.dtype)
-        units, chunk_of_case = np.unique(self._units[cases], axis=0, return_inverse=True)
-        for path in np.unique(paths):
-            for chunk, unit in enumerate(units.tolist()):
-                here = np.flatnonzero(chunk_of_case == chunk)
-                values = self._read(path, self._name, tuple(unit))[0][np.ix_(self._rows[cases[here]], *tail)]
-                for place in np.argwhere(paths == path):
-                    out[(*place, here)] = values
+        out = np.empty((len(treatments), len(images), len(cases), *map(len, tail)), self.dtype)
+        places = defaultdict(list)
+        for place, path in np.ndenumerate(self._paths[np.ix_(treatments, images)]):
+            places[path].append(place)
+        batches, rows = np.divmod(self._numbers[cases], BATCH)
+        members = defaultdict(list)
+        for index, unit in enumerate(zip(self._anatomies[cases].tolist(), batches.tolist(), strict=True)):
+            members[unit].append(index)
+
+        def fill(chunk: tuple[str, tuple[int, int]]) -> None:
+            here = np.array(members[chunk[1]])
+            values = self._read(chunk[0], self._name, chunk[1])[0, rows[here]]
+            for axis, (part, pick) in enumerate(zip(key[3:], tail, strict=True), 1):
+                values = values[(slice(None),) * axis + (part if isinstance(part, slice) else pick,)]
+            for place in places[chunk[0]]:
+                out[(*place, here)] = values
+
+        list(self._read.store.folder.each(fill, product(places, members)))
         return out.reshape([len(pick) for pick in picks if pick.ndim])
 
 
-def lazy_array(results: "Results", chosen: list[int], source: str, name: str) -> xr.DataArray:
-    """The array `name` under the path that each treatment's lineage gives as `source`."""
-    catalogue = results.catalogue
+def lazy_array(results: "Results", chosen: list[int], name: str) -> xr.DataArray:
+    """`name` is `features`, `slabs` or `volumes`."""
+    catalogue, source = results.catalogue, "path" if name == "features" else "images"
     lineages = [catalogue.lineage(treatment) for treatment in chosen]
-    paths = {image[source] for lineage in lineages for image in lineage}
-    if any(name not in results.store.required(path)["arrays"] for path in paths):
-        raise InputError("This study keeps no volumes. Run it with reconstruction.keep_volumes = true.")
-    layouts = {results.read.layout(path, name) for path in paths}
+    table = [
+        [results.volumes_path(treatment, image) if name == "volumes" else image[source] for image in lineage]
+        for treatment, lineage in zip(chosen, lineages, strict=True)
+    ]
+    paths = set().union(*table)
+    layouts = set(results.store.folder.each(lambda path: results.read.layout(path, name), paths))
     kinds = {(catalogue.design(t), *(image["image"] for image in row)) for t, row in zip(chosen, lineages, strict=True)}
     if len(layouts) > 1 or len(kinds) > 1:
         raise InputError(
@@ -60,8 +73,7 @@ def lazy_array(results: "Results", chosen: list[int], source: str, name: str) ->
     (dims, chunk, units), (design, *images) = layouts.pop(), kinds.pop()
 
     anatomies, numbers = finished_cases(results.store, sorted(paths), design)
-    table = np.array([[image[source] for image in lineage] for lineage in lineages])
-    data = indexing.LazilyIndexedArray(_Cases(results, table, name, anatomies, numbers, chunk[2:]))
+    data = indexing.LazilyIndexedArray(_Cases(results, np.array(table, object), name, anatomies, numbers, chunk[2:]))
     coords: dict[str, Any] = {
         "treatment": chosen,
         "image": images,

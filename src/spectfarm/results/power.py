@@ -40,13 +40,15 @@ def power_table(
     design, name, rescorer = catalogue.design(first), catalogue.metrics[place], Rescorer(results)
     if name == RMSE:
         raise InputError(f"Studies are sized by a figure of the task, and {RMSE} is none. Use {catalogue.metrics[0]}.")
+    hold_out, population = catalogue.reading(first)["hold_out"], design.anatomies > 1
+    if hold_out != catalogue.reading(second)["hold_out"]:
+        raise InputError("These treatments differ in observer.training, so they test different cases. Pick two alike.")
     variance = np.sum((results.influence[first, place] - results.influence[second, place]) ** 2)
     if not variance:
         raise InputError(
             f"These treatments give every case the same {name}, so the pilot shows no variance. Pick two that differ."
         )
 
-    hold_out, population = catalogue.reading(first)["hold_out"], design.anatomies > 1
     a, b = (rescorer.assess(treatment) for treatment in (first, second))
     tested = ~np.isnan(a.ratings[:, 0, 0, 0] + b.ratings[:, 0, 0, 0])
     deviations = (a.deviations[name] - b.deviations[name])[tested].reshape(-1, design.realizations if population else 1)

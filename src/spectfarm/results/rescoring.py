@@ -19,23 +19,26 @@ class Rescorer:
         self._catalogue = results.catalogue
         self._features = lru_cache(128)(lambda path, design: design.gather(path, results.read))
 
+    def features(self, treatment: int, design: Design) -> Array:
+        """`[draw, location, class, feature]`, the images' channels side by side."""
+        return np.concatenate(
+            [self._features(image["path"], design) for image in self._catalogue.lineage(treatment)], -1
+        )
+
     def assess(self, treatment: int, design: Design | None = None, subset: Array | None = None) -> Assessment:
         """On the treatment's own cases, or on those of a smaller design, whose `rmse` may not be ready."""
         paths = [] if design else self._catalogue.manifest["treatments"][treatment].get("errors", [])
         design = design or self._catalogue.design(treatment)
-        parts = [self._features(image["path"], design) for image in self._catalogue.lineage(treatment)]
-        result = assess(np.concatenate(parts, -1), design.groups, Reading(**self._catalogue.reading(treatment)), subset)
+        reading = Reading(**self._catalogue.reading(treatment))
+        result = assess(self.features(treatment, design), design.groups, reading, subset)
         if errors := [self._features(path, design) for path in paths]:
             result.estimates[RMSE] = rmse(np.concatenate(errors, -1), design.groups, subset)
         return result
 
     def rows(self, treatment: int, assessment: Assessment, **labels: Any) -> list[dict[str, Any]]:
         """As in `Results.table`."""
-        cells = dict(
-            zip(self._catalogue.columns, self._catalogue.manifest["treatments"][treatment]["cells"], strict=True)
-        )
         return [
-            cells
+            self._catalogue.cells(treatment)
             | labels
             | {"metric": name, "value": e.value, "low": e.low, "high": e.high, "se": e.se, "treatment": treatment}
             for name, e in assessment.estimates.items()

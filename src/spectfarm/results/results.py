@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from spectfarm.errors import StoreError
+from spectfarm.errors import InputError, StoreError
 from spectfarm.geometry import Array
-from spectfarm.results.catalogue import Catalogue, Where
-from spectfarm.results.text import notebook_html
+from spectfarm.results.catalogue import Catalogue, Lineage, Where
+from spectfarm.results.text import figure_text, notebook_html
 from spectfarm.store.arrays import Arrays
 from spectfarm.store.status import Status, status
-from spectfarm.store.store import Store
+from spectfarm.store.store import Store, command
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,6 +37,7 @@ class Results:
         self.store = store
         self.catalogue = Catalogue(store)
         self.read = Arrays(store)
+        self._complete = False
 
     def __repr__(self) -> str:
         return f"<spectfarm results of {self.study['name']!r}: {len(self.treatments)} treatments in {self.store.name}>"
@@ -47,7 +48,7 @@ class Results:
     @property
     def study(self) -> dict[str, Any]:
         """The study with its defaults written out, by dotted key. `spectfarm.run` accepts it."""
-        return self.catalogue.description["study"]
+        return dict(self.catalogue.description["study"])
 
     @property
     def treatments(self) -> pd.DataFrame:
@@ -56,7 +57,10 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        return self.store.is_done(self.catalogue.manifest["ranking"], (0,))
+        manifest = self.catalogue.manifest
+        last = manifest["ranking"], *manifest["cohorts"]
+        self._complete = self._complete or all(self.store.is_done(path, (0,)) for path in last)
+        return self._complete
 
     def status(self) -> Status:
         return status(self.store)
@@ -64,7 +68,7 @@ class Results:
     def require_complete(self) -> None:
         if not self.complete:
             state = self.status()["state"]
-            remedy = "Wait for it" if state == "running" else f"Finish it with `spectfarm resume {self.store.name}`"
+            remedy = "Wait for it" if state == "running" else f"Finish it with `{command('resume', self.store.name)}`"
             raise StoreError(f"{self.store.name} has no results yet: its run is {state}. {remedy}.")
 
     def _ranking(self, name: str) -> Array:
@@ -93,6 +97,22 @@ class Results:
         path = self.catalogue.manifest["scores"]
         part, row = divmod(treatment, self.store.required(path)["group"])
         return self.read(path, name, (part,))[row]
+
+    def figure(self, treatment: int, metric: str) -> str:
+        """One figure and its interval as text."""
+        place = self.catalogue.metric(metric)
+        return figure_text(*(self.estimates[name][treatment, place] for name in _SHOWN[:3]))
+
+    def volumes_path(self, treatment: int, image: Lineage) -> str:
+        """The product that holds an image's whole volumes. A plug-in filter on slabs leaves them in its source."""
+        product = self.store.required(path := image["images"])
+        if "source" in product:
+            settings = self.catalogue.settings(treatment)
+            if settings.get(f"filter.on.{image['image']}", settings.get("filter.on")) != "volumes":
+                product = self.store.required(path := product["source"])
+        if "volumes" not in product["arrays"]:
+            raise InputError("This study keeps no volumes. Run it with reconstruction.keep_volumes = true.")
+        return path
 
     def table(self, where: Where = None, *, by: str | None = None) -> pd.DataFrame:
         """A row for each treatment and metric: the swept keys, `metric`, `value`, the 95% interval `low` to `high`,
@@ -181,7 +201,7 @@ class Results:
         """Channel outputs `[treatment, image, case, channel]` of the finished cases, read when they are used."""
         from spectfarm.results.lazy import lazy_array
 
-        return lazy_array(self, self.catalogue.select(where), "path", "features")
+        return lazy_array(self, self.catalogue.select(where), "features")
 
     def images(self, where: Where = None, *, volumes: bool = False) -> "xr.DataArray":
         """Unfiltered slabs `[treatment, image, case, slice, row, column]`, read when they are used.
@@ -190,4 +210,4 @@ class Results:
         """
         from spectfarm.results.lazy import lazy_array
 
-        return lazy_array(self, self.catalogue.select(where), "images", "volumes" if volumes else "slabs")
+        return lazy_array(self, self.catalogue.select(where), "volumes" if volumes else "slabs")

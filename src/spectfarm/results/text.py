@@ -73,9 +73,8 @@ def notebook_html(results: "Results") -> str:
         rank = results.treatments.assign(value=results.estimates["value"][:, 0]).groupby(catalogue.contests)["value"]
         shown = rank.rank(ascending=False, method="first").nsmallest(_NAMED).index
         table = catalogue.treatments.iloc[shown].map(cell_text)
-        for place, metric in enumerate(catalogue.metrics):
-            figures = (results.estimates[name][shown, place] for name in ("value", "low", "high"))
-            table[metric] = list(map(figure_text, *figures))
+        for metric in catalogue.metrics:
+            table[metric] = [results.figure(treatment, metric) for treatment in shown]
         lead = f"the {len(shown)} best of {count:,} treatments" if count > len(shown) else "all treatments"
         lead, grid, lines = f"{lead}, each figure with its 95% interval", table.to_html(), answer(results)
     else:

@@ -14,7 +14,7 @@ from numcodecs import CRC32C, Blosc  # type: ignore[import-untyped]
 
 from spectfarm.errors import StoreError
 from spectfarm.geometry import Array
-from spectfarm.store.store import LEDGER, Attributes, Store, Unit, checksum, unit_name
+from spectfarm.store.store import LEDGER, Attributes, Store, Unit, checksum, command, unit_name
 
 if TYPE_CHECKING:
     from spectfarm.study.stages.product import Product
@@ -32,7 +32,7 @@ class DamageError(StoreError):
         self.store, self.file, self.cause = store, file, cause
 
     def __str__(self) -> str:
-        return f"{self.store}: {self.file} is {self.cause}. Run `spectfarm verify {self.store} --repair`."
+        return f"{self.store}: {self.file} is {self.cause}. Run `{command('verify', self.store, '--repair')}`."
 
 
 class _Header(NamedTuple):
@@ -76,6 +76,9 @@ class Arrays:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._header = lru_cache(4096)(self._read_header)
+
+    def __reduce__(self) -> tuple:
+        return Arrays, (self.store,)
 
     def prepare(self, wanted: Iterable[tuple["Product", Unit]]) -> None:
         """Give each product arrays of at least this grid of chunks. Only the lease's holder may call this."""

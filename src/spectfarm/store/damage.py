@@ -1,7 +1,6 @@
 """Finding the missing and damaged files of a store's current study. Nothing is written, and no lease is needed."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +10,8 @@ from spectfarm.store.arrays import Arrays, DamageError
 from spectfarm.store.store import LEDGER, SPARE, Store, Unit
 
 _READERS = 8
+# The most chunks that a thread is handed at a time. Handing over one costs more than reading it.
+_SHARE = 256
 
 
 class Fault(NamedTuple):
@@ -35,39 +36,52 @@ def inspect(store: Store, chunks: bool = True) -> Inspection:
     """Check all metadata, and with `chunks` read every chunk that a record vouches for."""
     jobs, arrays, found = store.description()["manifest"]["jobs"], Arrays(store), Inspection()
 
-    def group_faults(path: str) -> Iterator[Fault]:
-        if store.attributes(path) is None:
+    def listed(path: str) -> list[str]:
+        """A group's arrays."""
+        if (attributes := store.attributes(path)) is None:
             file = f"{path}/zarr.json".lstrip("/")
-            yield Fault(file, "damaged" if store.folder.exists(file) else "missing")
+            found.faults.append(Fault(file, "damaged" if store.folder.exists(file) else "missing"))
+        return (attributes or {}).get("arrays", [])
 
-    def chunk_fault(path: str, name: str, unit: Unit) -> Fault | None:
-        try:
-            arrays(path, name, unit)
-        except DamageError as error:
-            return Fault(error.file, error.cause, path, unit)
-        return None
+    def readable(path: str, names: list[str]) -> list[str]:
+        whole = []
+        for name in names:
+            try:
+                arrays.layout(path, name)
+                whole.append(name)
+            except DamageError as error:
+                found.faults.append(Fault(error.file, error.cause))
+        return whole
 
-    def is_readable(path: str, name: str) -> bool:
-        try:
-            arrays.layout(path, name)
-        except DamageError as error:
-            found.faults.append(Fault(error.file, error.cause))
-            return False
-        return True
+    def recorded(grid: list[int], path: str) -> tuple[set[Unit], list[str]]:
+        return store.finished([path], grid), readable(path, listed(path))
+
+    def read(share: list[tuple[str, str, Unit]]) -> list[Fault]:
+        faults = []
+        for path, name, unit in share:
+            try:
+                arrays(path, name, unit)
+            except DamageError as error:
+                faults.append(Fault(error.file, error.cause, path, unit))
+        return faults
 
     if store.spare() is None and store.folder.exists(SPARE):
         found.faults.append(Fault(SPARE, "damaged"))
     for path in ["", *dict.fromkeys(job["stage"] for job in jobs)]:
-        found.faults += group_faults(path)
-    is_readable("", LEDGER)
+        listed(path)
+    readable("", [LEDGER])
     with ThreadPoolExecutor(_READERS) as pool:
         for job in jobs:
-            found.unfinished += math.prod(job["grid"]) - len(store.finished(job["paths"], job["grid"]))
-            for path in job["paths"]:
-                found.faults += group_faults(path)
-                units = sorted(store.finished([path], job["grid"]))
-                for name in (store.attributes(path) or {}).get("arrays", []):
-                    if is_readable(path, name) and chunks:
-                        found.chunks += len(units)
-                        found.faults += filter(None, pool.map(partial(chunk_fault, path, name), units))
+            products = list(store.folder.each(partial(recorded, job["grid"]), job["paths"]))
+            found.unfinished += math.prod(job["grid"]) - len(set.intersection(*(units for units, _ in products)))
+            due = [
+                (path, name, unit)
+                for path, (units, names) in zip(job["paths"], products if chunks else (), strict=False)
+                for name in names
+                for unit in sorted(units)
+            ]
+            size = min(len(due) // _READERS + 1, _SHARE)
+            for faults in pool.map(read, (due[first : first + size] for first in range(0, len(due), size))):
+                found.faults += faults
+            found.chunks += len(due)
     return found

@@ -1,6 +1,7 @@
 """The files of a store, by paths relative to its root."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-PARTIAL = ".partial"
+_PARTIAL = ".partial"
+
+
+def _is_unfinished(name: str) -> bool:
+    """Other programs use that ending too."""
+    return name.endswith(_PARTIAL) and bool(re.fullmatch("[0-9a-f]{32}", name.removesuffix(_PARTIAL)))
 
 
 class Folder:
@@ -20,7 +26,8 @@ class Folder:
 
     def read(self, path: str) -> bytes | None:
         try:
-            return (self.root / path).read_bytes()
+            with open(f"{self.location}/{path}", "rb", 0) as file:  # noqa: PTH123, as a Path costs more than the read
+                return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -31,7 +38,7 @@ class Folder:
     def names(self, path: str = "") -> list[str]:
         """What lies directly in a folder, without unfinished files."""
         try:
-            return [name for name in os.listdir(self.root / path) if not name.endswith(PARTIAL)]  # noqa: PTH208
+            return [name for name in os.listdir(f"{self.location}/{path}") if not _is_unfinished(name)]  # noqa: PTH208
         except FileNotFoundError:
             return []
 
@@ -51,7 +58,7 @@ class Folder:
         """Return False, and change nothing, if the file exists and must not be replaced."""
         target = self.root / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f"{uuid.uuid4().hex}{PARTIAL}")
+        partial = target.with_name(f"{uuid.uuid4().hex}{_PARTIAL}")
         try:
             partial.write_bytes(data)
             if durable:
@@ -85,7 +92,7 @@ class Folder:
             if folder == self.location:
                 inner[:] = set(inner).intersection(folders)
             for name in names:
-                if name.endswith(PARTIAL):
+                if _is_unfinished(name):
                     Path(folder, name).unlink(missing_ok=True)
 
     def free_bytes(self) -> float:

@@ -48,8 +48,8 @@ def write_snapshot(store: Store, snapshot: Status) -> None:
 
 def _read_snapshot(store: Store) -> Status:
     try:
-        snapshot = json.loads(store.folder.read(_SNAPSHOT) or b"{}")
-    except ValueError:
+        snapshot = dict(json.loads(store.folder.read(_SNAPSHOT) or b"{}"))
+    except (ValueError, TypeError):
         return {}
     return snapshot if snapshot.pop("crc32", None) in (None, checksum(snapshot)) else {}
 

@@ -1,6 +1,8 @@
 """A store's groups and completion records. Reading these needs no array library."""
 
 import json
+import re
+import shlex
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _MARK = "spectfarm_format"
+_GROUP = b'{"zarr_format": 3, "node_type": "group", "attributes": '
 #: Everything that is not Zarr lies under an empty array of this name, where Zarr readers do not look.
 LEDGER = "ledger"
 RECORDS = f"{LEDGER}/done"
@@ -29,18 +32,23 @@ def checksum(content: Attributes) -> int:
     return zlib.crc32(json.dumps(content).encode())
 
 
+def _stamped(attributes: bytes) -> bytes:
+    """A group's file from its attributes as JSON, with their checksum as the last of them."""
+    return b'%s%s%s"crc32": %d}}' % (_GROUP, attributes[:-1], b", " * (attributes != b"{}"), zlib.crc32(attributes))
+
+
 def _group(attributes: Attributes) -> bytes:
-    stamped = attributes | {"crc32": checksum(attributes)}
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": stamped}).encode()
+    return _stamped(json.dumps(attributes).encode())
 
 
 def _intact(group: bytes | None) -> Attributes | None:
-    try:
-        attributes = json.loads(group or b"")["attributes"]
-        del attributes["crc32"]
-    except (ValueError, KeyError, TypeError):
-        return None
-    return attributes if _group(attributes) == group else None
+    attributes = (group or b"").removeprefix(_GROUP).rpartition(b'"crc32": ')[0].removesuffix(b", ") + b"}"
+    return json.loads(attributes) if _stamped(attributes) == group else None
+
+
+def command(verb: str, store: str, *options: str) -> str:
+    """A command on a store, as it can be pasted into a shell."""
+    return shlex.join(["spectfarm", *verb.split(), store, *options])
 
 
 def unit_name(unit: Unit) -> str:
@@ -87,14 +95,19 @@ class Store:
             remedy = "Give a new or empty folder" if isinstance(self.folder, Folder) else self.folder.REMEDY
             raise InputError(f"{self.name} cannot be a store: {error.strerror}. {remedy}.") from None
         self.exists = bool(names)
-        if self.exists and not self._is_marked():
+        root = self.folder.read("zarr.json") if self.exists else None
+        mark = re.search(rb'"%s": *(\d*)' % _MARK.encode(), root or b"")
+        if self.exists and not (mark or self.folder.exists(SPARE) or self.folder.names(RECORDS)):
             raise InputError(
                 f"{self.name} holds other files and is not a spectfarm store; nothing was changed. "
                 "Give a new or empty folder."
             )
-        root = self.attributes("") if self.exists else None
-        if root is not None and root[_MARK] > FORMAT:
-            raise InputError(f"{self.name} has store format {root[_MARK]}, from a newer spectfarm. Upgrade to open it.")
+        if mark and (number := int(mark[1] or 0)) > FORMAT and _intact(root):
+            raise InputError(f"{self.name} has store format {number}, from a newer spectfarm. Upgrade to open it.")
+
+    def __reduce__(self) -> tuple:
+        """Another process opens it anew, with its own credentials."""
+        return Store, (self.folder.location,)
 
     @classmethod
     def open(cls, location: str | Path) -> "Store":
@@ -102,13 +115,6 @@ class Store:
         if not store.exists:
             raise InputError(f"There is no store at {store.name}. Check the path, or start one with `spectfarm run`.")
         return store
-
-    def _is_marked(self) -> bool:
-        return (
-            f'"{_MARK}"'.encode() in (self.folder.read("zarr.json") or b"")
-            or self.folder.exists(SPARE)
-            or bool(self.folder.names(RECORDS))
-        )
 
     def create(self) -> None:
         try:
@@ -131,7 +137,8 @@ class Store:
         if attributes is None and not path:
             attributes = self.spare()
         if attributes is None:
-            remedy = f"Run `spectfarm verify {self.name} --repair`" if path else "Run the study on this store again"
+            repair = command("verify", self.name, "--repair")
+            remedy = f"Run `{repair}`" if path else "Run the study on this store again"
             raise StoreError(
                 f"{self.name}: {path or '.'}/zarr.json is missing or damaged. {remedy}; that restores it and "
                 "recomputes nothing."
@@ -155,10 +162,10 @@ class Store:
         if "study" not in root:
             if self.spare():
                 raise StoreError(
-                    f"{self.name} is not set up yet. If its run has died, use `spectfarm resume {self.name}`."
+                    f"{self.name} is not set up yet. If its run has died, use `{command('resume', self.name)}`."
                 )
             raise InputError(
-                f"{self.name} holds no study yet. Start one with `spectfarm run STUDY --store {self.name}`."
+                f"{self.name} holds no study yet. Start one with `{command('run STUDY --store', self.name)}`."
             )
         return root
 

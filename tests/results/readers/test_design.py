@@ -148,3 +148,17 @@ def test_the_noise_model_reproduces_the_observers_that_were_run(results):
         assert loud.auc[0] != pytest.approx(quiet.auc[0], rel=1e-3)
         for score in block.models:
             assert model.model_auc(quiet.shift, quiet.variance, score.internal_noise) == pytest.approx(score.auc[0])
+
+
+def test_observers_that_differ_only_in_a_channel_plug_in_stay_apart(tiny, results, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bands.py").write_text(
+        "from spectfarm.observers import square_octaves\n"
+        "def rings(x, y, count, start):\n    return square_octaves(x, y, count, start)\n"
+    )
+    changes = {"channels.function": "bands:rings", "channels.parameters.start": [1 / 64, 1 / 32]}
+    study = design_study(spectfarm.run(tiny | changes, results.store.name, client), 2, **SMALL)
+    for reader in range(2):
+        simulate(study, reader)
+    agreement = model.compare(study.protocol, Analysis(select_study(study))).agreement
+    assert agreement["observer"].tolist() == ["parameters.start=0.015625", "parameters.start=0.03125"] * 2

@@ -6,11 +6,12 @@ from typing import Any
 from bokeh.models import Column, Select, Slider
 
 from spectfarm.dashboard import theme
-from spectfarm.dashboard.acquired import energy_windows, phantom_cuts, photopeak_kev, projections
+from spectfarm.dashboard.acquired import phantom_cuts, projections
 from spectfarm.dashboard.case import CasePicker, Site
 from spectfarm.dashboard.montage import Montage, ranged
 from spectfarm.dashboard.panel import Controls, Empty, Panel
 from spectfarm.dashboard.picker import Picker
+from spectfarm.results.acquisition import energy_windows, photopeak_kev
 from spectfarm.study.stages.counts import Cases, Counts
 from spectfarm.study.stages.product import Product
 

@@ -11,6 +11,7 @@ from spectfarm.dashboard.montage import Montage, Tile
 from spectfarm.dashboard.panel import Panel
 from spectfarm.dashboard.picker import Picker
 from spectfarm.geometry import Array
+from spectfarm.results.rescoring import Rescorer
 from spectfarm.results.results import Results
 
 _QUANTILES = 100
@@ -80,7 +81,7 @@ class Normality(_Check):
 def correlations(results: Results, treatment: int) -> Array:
     """`[class, feature, feature]`, within locations unless the templates are pooled."""
     catalogue, design = results.catalogue, results.catalogue.design(treatment)
-    features = np.concatenate([design.gather(x["path"], results.read) for x in catalogue.lineage(treatment)], -1)
+    features = Rescorer(results).features(treatment, design)
     centred = features - features.mean((0, 1) if catalogue.reading(treatment)["pooled"] else 0, float)
     return np.array(
         [np.atleast_2d(np.corrcoef(part.reshape(-1, part.shape[-1]).T)) for part in np.moveaxis(centred, 2, 0)]

@@ -76,18 +76,17 @@ class Best(Panel):
         rivals, standing = ranked_rivals(results, chosen), results.standing
         tied = rivals[standing[rivals] > 0]
         listed = {*tied[:_LISTED], *rivals[standing[rivals] == 0][:_BEATEN], chosen}
-        keys = [key for key, name in enumerate(catalogue.columns) if name not in catalogue.conditions]
+        keys = [key for key in catalogue.columns if key not in catalogue.conditions]
         metrics = list(dict.fromkeys([catalogue.metrics[0], self._axes.metric]))
         rows = []
         for treatment in rivals[np.isin(rivals, list(listed))]:
-            cells = [treatment, *(cell_text(catalogue.manifest["treatments"][treatment]["cells"][key]) for key in keys)]
-            for place in map(catalogue.metric, metrics):
-                cells.append(figure_text(*(results.estimates[name][treatment, place] for name in _FIGURES)))
+            cells = [treatment, *(cell_text(catalogue.cells(treatment)[key]) for key in keys)]
+            cells += [results.figure(treatment, metric) for metric in metrics]
             cells.append(("beaten", "tied", "best")[standing[treatment]])
             rows.append(
                 [tag("b" if treatment == chosen else "span", cell, style="white-space: nowrap") for cell in cells]
             )
-        headings = ["#", *(theme.setting_name(catalogue.columns[key]) for key in keys)]
+        headings = ["#", *map(theme.setting_name, keys)]
         headings += [*(f"{theme.metric_name(metric)} [95%]" for metric in metrics), ""]
         setting = f" At {catalogue.label(chosen, catalogue.conditions)}." if catalogue.conditions else ""
         summary = f"Tied with the best: {len(tied) - 1:,} of {len(rivals) - 1:,} others. Listed: {len(rows)}.{setting}"

@@ -13,6 +13,7 @@ from spectfarm.dashboard.theme import tag
 from spectfarm.results.text import duration
 from spectfarm.store.lease import holder
 from spectfarm.store.status import Status
+from spectfarm.store.store import command
 
 _RATE_POINTS = 30
 
@@ -40,7 +41,7 @@ class Stages(_Watching, TextPanel):
             figures["Time left"] = f"about {duration(status['seconds_left'])}"
         notes = [status["message"]] if status["message"] else []
         if status["state"] in ("stopped", "failed"):
-            notes += [" Finished work is kept. To go on: ", tag("code", f"spectfarm resume {self.results.store.name}")]
+            notes += [" Finished work is kept. To go on: ", tag("code", command("resume", self.results.store.name))]
         if link.startswith(("http://", "https://")):
             notes += [" ", tag("a", "Dask's own dashboard", href=link, target="_blank", rel="noreferrer")]
         rows = [

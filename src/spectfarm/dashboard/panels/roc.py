@@ -12,7 +12,6 @@ from spectfarm.geometry import Array
 from spectfarm.observers import Reading
 from spectfarm.observers.assessment import Trial
 from spectfarm.results.results import Results
-from spectfarm.results.text import figure_text
 from spectfarm.roc import auc
 
 _THRESHOLDS, _BINS = 1000, 36
@@ -28,12 +27,8 @@ def scored_ratings(results: Results, treatment: int) -> Array:
 
 
 def stored_figures(results: Results, treatment: int, metrics: list[str]) -> dict[str, str]:
-    estimates = [results.estimates[name][treatment] for name in ("value", "low", "high")]
-    return {
-        f"{theme.metric_name(metric)} [95%]": figure_text(*figure)
-        for metric, *figure in zip(results.catalogue.metrics, *estimates, strict=True)
-        if metric in metrics
-    }
+    present = (metric for metric in results.catalogue.metrics if metric in metrics)
+    return {f"{theme.metric_name(metric)} [95%]": results.figure(treatment, metric) for metric in present}
 
 
 def roc_curve(negative: Array, positive: Array) -> tuple[Array, Array]:

@@ -8,35 +8,21 @@ from spectfarm.dashboard.case import CasePicker, Site
 from spectfarm.dashboard.montage import Montage, Tile, signed
 from spectfarm.dashboard.panel import Empty, Panel
 from spectfarm.dashboard.picker import Picker
-from spectfarm.display import Screen
 from spectfarm.geometry import Array
+from spectfarm.results.catalogue import Lineage
 from spectfarm.results.progress import finished_batches
 from spectfarm.results.results import Results
+from spectfarm.results.shown import defect_centres, shown_cases
 from spectfarm.study.design import BATCH, Design
-from spectfarm.study.stages.features import Channels, channel_images, landmarks
+from spectfarm.study.stages.features import Channels, channel_images
 
 _MARKS = ("Ant", "Lat", "Inf", "Sep")
 _MOST_BATCHES = 48
 _MOST_CHANNELS = 8
 
-#: One entry of `Catalogue.lineage`.
-Lineage = dict[str, Any]
-
-
-def _screen(image: Lineage) -> Screen:
-    screen = Screen(**image["screen"])
-    return screen._replace(butterworth=screen.butterworth and tuple(screen.butterworth))  # type: ignore[arg-type]
-
 
 def _geometry(image: Lineage) -> dict[str, Any]:
     return {"marks": _MARKS, "width_cm": image["screen"]["crop"] * image["pixel_cm"]}
-
-
-def shown_cases(results: Results, image: Lineage, design: Design, unit: tuple[int, int], cases: Array) -> Array:
-    """`[case, row, column]` as on the observer's screen, for cases of one batch that share a location."""
-    location = (unit[1] * BATCH + cases[0]) // len(design.classes) % design.locations
-    _, radius = landmarks(image["anatomy"], image["pixel_cm"], unit[0], results.read)[location]
-    return _screen(image).show(results.read(image["images"], "slabs", unit)[0, cases], radius)
 
 
 def class_means(
@@ -44,11 +30,11 @@ def class_means(
 ) -> tuple[Array, int]:
     """The mean shown image of each class at one location, `[class, row, column]`, and the cases behind each."""
     classes, total, count = len(design.classes), np.zeros(()), 0
-    for unit in units:
-        numbers = np.arange(design.cases_per_anatomy)[unit[1] * BATCH :][:BATCH]
-        cases = np.flatnonzero(numbers // classes % design.locations == location)
+    for anatomy, batch in units:
+        numbers = np.arange(batch * BATCH, min((batch + 1) * BATCH, design.cases_per_anatomy))
+        cases = numbers[numbers // classes % design.locations == location]
         if len(cases):
-            shown = shown_cases(results, image, design, unit, cases)
+            shown = shown_cases(results, image, design, anatomy, cases)
             total = total + shown.reshape(-1, classes, *shown.shape[1:]).sum(0)
             count += len(cases) // classes
     if not count:
@@ -80,13 +66,13 @@ class Slices(_ShortAxis):
 
     def draw(self) -> None:
         lineage, design, site = self.chosen()
-        batch, first = divmod(site.first_case(design), BATCH)
-        unit, cases = (site.anatomy, batch), first + np.arange(len(design.classes))
+        cases = site.first_case(design) + np.arange(len(design.classes))
+        unit = site.anatomy, int(cases[0]) // BATCH
         if not all(self.results.store.is_done(image["images"], unit) for image in lineage):
             raise Empty(f"The case with {site} is not reconstructed yet.")
         rows = []
         for image in lineage:
-            pictures = shown_cases(self.results, image, design, unit, cases)
+            pictures = shown_cases(self.results, image, design, site.anatomy, cases)
             white, _ = _greys(image, pictures)
             titles = (f"{image['image'].capitalize()}: {truth}" for truth in design.classes)
             rows.append([Tile(x, y, 0, white, **_geometry(image)) for x, y in zip(titles, pictures, strict=True)])
@@ -133,7 +119,7 @@ class Templates(_ShortAxis):
         results, first = self.results, lineage[0]
         if not results.store.is_done(first["anatomy"], (site.anatomy,)):
             raise Empty(f"Anatomy {site.anatomy} is not made yet.")
-        centre, _ = landmarks(first["anatomy"], first["pixel_cm"], site.anatomy, results.read)[site.location]
+        centre = defect_centres(results, first, site.anatomy)[site.location]
         sets = [channels_at(image, centre) for image in lineage]
         titles = (f"Channel {place + 1} of {len(sets[0])}" for place in range(_MOST_CHANNELS))
         rows = [[signed(title, channel, **_geometry(first)) for title, channel in zip(titles, sets[0], strict=False)]]

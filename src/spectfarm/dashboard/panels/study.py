@@ -2,9 +2,9 @@
 
 import json
 
-from spectfarm.dashboard.methods import methods
 from spectfarm.dashboard.panel import TextPanel
 from spectfarm.dashboard.theme import tag
+from spectfarm.results.methods import methods
 from spectfarm.study.settings import SECTIONS
 
 _ORDER = {section: place for place, section in enumerate(SECTIONS)}

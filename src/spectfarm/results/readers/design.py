@@ -4,7 +4,6 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -17,11 +16,11 @@ from spectfarm.results.readers import sampling
 from spectfarm.results.readers.protocol import Block, Case, ModelScore, Protocol, Reader
 from spectfarm.results.readers.study import ReaderStudy
 from spectfarm.results.results import Results
+from spectfarm.results.shown import defect_centres, shown_cases, stored_screen
 from spectfarm.results.text import cell_text
 from spectfarm.roc.binary import d_a_terms
 from spectfarm.store.readings import Readings, study_names
-from spectfarm.study.design import BATCH, Design
-from spectfarm.study.stages.features import landmarks
+from spectfarm.study.design import Design
 
 _MOST_READERS, _MOST_STEPS, _MOST_BLOCK_BYTES = 100, 20_000, 256_000_000
 _NOISE = "observer.internal_noise"
@@ -74,7 +73,7 @@ def design_study(
         blocks.append(
             Block(
                 name=_label(catalogue, group[0], keys) or "all",
-                settings={key: _cells(catalogue, group[0])[key] for key in keys},
+                settings={key: catalogue.cells(group[0])[key] for key in keys},
                 pictures=readings.keep_pictures(pictures),
                 crosshairs=crosshairs,
                 models=[_model(results, treatment, observer_keys) for treatment in group],
@@ -120,8 +119,7 @@ def _check_size(blocks: int, training: int, test: int, pixels: int) -> None:
 
 
 def _screen(catalogue: Catalogue, treatment: int) -> Screen:
-    stored = catalogue.lineage(treatment)[0]["screen"]
-    return Screen(**stored | {"butterworth": stored["butterworth"] and tuple(stored["butterworth"])})
+    return stored_screen(catalogue.lineage(treatment)[0])
 
 
 def _same_images(catalogue: Catalogue, treatments: list[int]) -> list[list[int]]:
@@ -148,20 +146,16 @@ def _shared_cases(catalogue: Catalogue, treatments: list[int]) -> tuple[Design, 
     return design, Reading(any(catalogue.reading(t)["hold_out"] for t in treatments)).tests(design.groups)
 
 
-def _cells(catalogue: Catalogue, treatment: int) -> dict:
-    return dict(zip(catalogue.columns, catalogue.manifest["treatments"][treatment]["cells"], strict=True))
-
-
 def _swept(catalogue: Catalogue, treatments: list[int], observer: bool) -> list[str]:
     """The keys in which these treatments differ: those that only the model observer meets, or all the others."""
     keys = [key for key, values in catalogue.treatments.iloc[treatments].items() if values.nunique(dropna=False) > 1]
-    unseen = ("observer.", "population.realizations", "population.anatomies")
+    unseen = ("observer.", "channels.", "population.realizations", "population.anatomies")
     return [key for key in keys if (key.startswith(unseen) and key != "observer.images") == observer and key != _NOISE]
 
 
 def _label(catalogue: Catalogue, treatment: int, keys: list[str]) -> str:
     """Such as `subsets=4 iterations=3`. A key keeps its section only where that is needed to tell it from another."""
-    cells, short = _cells(catalogue, treatment), {key: key.split(".", 1)[-1] for key in keys}
+    cells, short = catalogue.cells(treatment), {key: key.split(".", 1)[-1] for key in keys}
     uses = Counter(short.values())
     return " ".join(
         f"{short[key] if uses[short[key]] == 1 else key}={cell_text(cells[key]).replace(' ', '')}"
@@ -176,18 +170,19 @@ def _pictures(
     """Grey levels `[case, row, column]` as the model observer saw them, and where its channels were centred."""
     catalogue = results.catalogue
     source, screen = catalogue.lineage(treatment)[0], _screen(catalogue, treatment)
-    locations = catalogue.design(treatment).locations
-    slabs = lru_cache(1)(lambda anatomy, batch: results.read(source["images"], "slabs", (anatomy, batch))[0])
+    design = catalogue.design(treatment)
     # Pixels are repeated up to the study's largest picture, since a picture's size would give its treatment away.
     spread = ((np.arange(pixels) + 0.5) * (screen.crop * screen.zoom / pixels)).astype(int)
     pictures, crosshairs = np.empty((len(cases), pixels, pixels), np.uint8), [(0.0, 0.0)] * len(cases)
-    for index, case in sorted(enumerate(cases), key=lambda item: (item[1].anatomy, item[1].realization)):
-        batch, row = divmod((case.realization * locations + case.location) * 2 + case.present, BATCH)
-        sites = landmarks(source["anatomy"], source["pixel_cm"], case.anatomy, results.read)
-        (right, down), radius = sites[case.location]
-        shown = screen.show(slabs(case.anatomy, batch)[row : row + 1], radius)[0].astype(np.uint8)
-        pictures[index] = shown if len(shown) == pixels else shown[np.ix_(spread, spread)]
-        crosshairs[index] = (0.5 + right / screen.crop, 0.5 + down / screen.crop)
+    numbers = np.array([(case.realization * design.locations + case.location) * 2 + case.present for case in cases])
+    anatomies = np.array([case.anatomy for case in cases])
+    for anatomy in np.unique(anatomies).tolist():
+        here, centres = np.flatnonzero(anatomies == anatomy), defect_centres(results, source, anatomy)
+        shown = shown_cases(results, source, design, anatomy, numbers[here]).astype(np.uint8)
+        pictures[here] = shown if shown.shape[1] == pixels else shown[:, spread][..., spread]
+        for index in here:
+            right, down = centres[cases[index].location]
+            crosshairs[index] = (0.5 + right / screen.crop, 0.5 + down / screen.crop)
     return pictures, crosshairs
 
 

@@ -1,0 +1,76 @@
+"""Exports that are worked out from the study: attenuation maps, a case's counts, and training sets."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from spectfarm import physics
+from spectfarm.formats import interfile
+from spectfarm.formats.data import Projections
+from spectfarm.formats.files import volume_files
+from spectfarm.geometry import Array, recentre
+from spectfarm.phantom import FULL
+from spectfarm.results.acquisition import energy_windows, photopeak_kev
+from spectfarm.results.export.target import Target
+from spectfarm.study.design import BATCH
+from spectfarm.study.document import parse
+from spectfarm.study.stages.counts import Cases, Counts
+from spectfarm.study.stages.product import Reader
+from spectfarm.study.study import Study
+from spectfarm.study.training import TrainingSet
+
+
+def _mu(counts: Counts, anatomy: int, read: Reader) -> Array:
+    water, bone = read(counts.scan.anatomy.path, "densities", (anatomy,))[0]
+    return physics.attenuation(water, bone, photopeak_kev(counts))
+
+
+def phantoms(target: Target) -> None:
+    read, windows = target.results.read, energy_windows(target.results, target.treatment)
+    stored = next(iter(windows.values())).scan.anatomy
+    volume_files(Path(f"phantom{target.suffix}"))
+    target.require_room(target.anatomies, len(stored.sources) + 4, *stored.shape)
+    for anatomy in range(target.anatomies):
+        volumes = dict(zip(stored.sources, read(stored.path, "fractions", (anatomy,))[0] / FULL, strict=True))
+        volumes |= zip(("density_water", "density_bone"), read(stored.path, "densities", (anatomy,))[0], strict=True)
+        volumes |= {f"mu_{image}": _mu(counts, anatomy, read) for image, counts in windows.items()}
+        for name, values in volumes.items():
+            target.write_volume(f"anatomy{anatomy}_{name}", values, stored.voxel_cm)
+
+
+def projections(target: Target, noise_free: bool) -> None:
+    read, windows = target.results.read, energy_windows(target.results, target.treatment)
+    target.require_room(len(target.table), sum(math.prod(counts.scan.shape) for counts in windows.values()))
+    for image, counts in windows.items():
+        scan, window = counts.scan, counts.emitters[0][1].primaries.window_kev
+        bin_cm, bins, draw = (
+            scan.anatomy.voxel_cm,
+            scan.anatomy.bins,
+            counts.expected if noise_free else counts.measured,
+        )
+        for (anatomy, batch), numbers in target.batches():
+            if not batch:
+                mu = recentre(_mu(counts, anatomy, read), (scan.rows, bins, bins))
+                target.write_volume(f"anatomy{anatomy}_mu_{image}", mu, bin_cm, ".hv")
+            radii = np.broadcast_to(scan.geometry(anatomy, read)["radius_cm"], scan.views)
+            stack = draw(Cases(anatomy, numbers, target.design.classes), range(scan.rows), read)
+            for number, values in zip(numbers, stack, strict=True):
+                file = target.folder / f"{target.case_name(image, anatomy, number)}.hs"
+                interfile.write_projections(file, Projections(values, bin_cm, bin_cm, scan.angles_deg, radii, window))
+    target.write_table()
+
+
+def training(target: Target, fraction: float, on: str, cases: int | None, anatomies: int | None) -> None:
+    """The cases are new ones, so there may be more than the study has."""
+    study = Study(parse(target.results.study, target.results.store.name, ""))
+    pairs = TrainingSet(study, target.treatment, fraction, on, anatomies)
+    cases, design = cases or BATCH, pairs.design
+    target.require_room(design.anatomies, cases, 2 * len(pairs.images), *pairs.shape)
+    table = pd.DataFrame(design.labels(*np.divmod(np.arange(design.anatomies * cases), cases))).rename_axis("case")
+    measures = [pairs.patients.measures(anatomy) for anatomy in range(design.anatomies)]
+    sites = pd.DataFrame([measures[a][k] for a, k in zip(table["anatomy"], table["location"], strict=True)])
+    names = [f"{image}_{dose}" for image in pairs.images for dose in ("low", "full")]
+    target.write_stacks(dict.fromkeys(names, len(table)), pairs.batches(cases))
+    target.write_table(table.join(sites))

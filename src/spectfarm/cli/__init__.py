@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -42,6 +44,9 @@ def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    # Searching the libraries for garbage, while they load and again at exit, would take a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="spectfarm")
     except (SpectfarmError, OSError) as error:

@@ -1,5 +1,6 @@
 """Where tasks run: worker processes on this machine, or a cluster that is already up."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from multiprocessing import resource_tracker
 from pathlib import Path
 from types import ModuleType
@@ -39,11 +41,14 @@ class Venue(NamedTuple):
     adapt: Callable[[int], None] | None = None
 
 
-class _IgnoreInterrupts(WorkerPlugin):
-    """Ctrl-C reaches every process of the terminal; only the coordinator should answer it."""
-
+class _LocalWorker(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the coordinator answers it.
+        # All workers load the science at once, rather than each when its first task arrives.
+        gc.disable()
+        import_module("spectfarm.study.study")
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
@@ -107,7 +112,7 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
             local_directory=stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="spectfarm-", ignore_cleanup_errors=True)
             ),
-            plugins=[_IgnoreInterrupts()],
+            plugins=[_LocalWorker()],
         )
         stack.callback(_close, cluster, others)
         client = stack.enter_context(Client(cluster, set_as_default=False))

@@ -45,6 +45,8 @@ COMMANDS = {
     "report": "report STORE --output STORE.html",
     "readers design": "readers design STORE --readers 3 --where reconstruction.iterations=1 --training 0 --test 48",
     "readers analyze": "readers analyze STORE",
+    "readers analyze --curve binormal": "readers analyze STORE --curve binormal",
+    "readers compare": "readers compare STORE",
 }
 #: Each is timed after its imports, with `spectfarm.open` included.
 CALLS = {

@@ -70,3 +70,9 @@ def test_a_bad_cluster_file_is_refused_before_anything_is_written(
     with pytest.raises(InputError, match=message):
         spectfarm.run(tiny, tmp_path / "new.zarr", cluster=cluster_file(**changes))
     assert not (tmp_path / "new.zarr").exists()
+
+
+def test_a_file_that_is_too_large_is_not_called_bad_toml(tmp_path):
+    (tmp_path / "cluster.toml").write_text("#" * 200_000)
+    with pytest.raises(InputError, match=r"toml: a cluster file is at most 100 kB"):
+        read_cluster_file(tmp_path / "cluster.toml")

@@ -54,6 +54,7 @@ def test_a_study_survives_a_cancelled_job_and_a_requeued_coordinator(there, clie
     coordinator = there("sbatch", "--parsable", script, "study.toml", "--cluster", "cluster.toml").stdout.strip()
 
     wait_for(lambda: record_names(folder), "the first task")
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("spectfarm-jobs/.*")] == [0o700]
     (first,) = jobs(there, "spectfarm-worker")
     there("scancel", first)
     wait_for(lambda: first not in jobs(there, "spectfarm-worker"), "the job to end")
@@ -80,7 +81,7 @@ def test_a_study_survives_a_cancelled_job_and_a_requeued_coordinator(there, clie
     assert len({json.loads(record)["run"] for record in records(store).values()}) == 2
     wait_for(lambda: not jobs(there, "spectfarm-worker"), "the workers' jobs to be cancelled", 60)
     assert "Traceback" not in (tmp_path / f"spectfarm-{coordinator}.log").read_text()
-    assert not list(tmp_path.glob("spectfarm-jobs/.dask-jobqueue*")), "a key was left behind"
+    assert not list(tmp_path.glob("spectfarm-jobs/.*")), "a key was left behind"
     assert contents(store) == contents(
         spectfarm.run(tmp_path / "study.toml", tmp_path / "calm.zarr", client).store.name
     )

@@ -91,7 +91,7 @@ def read_cluster_file(path: str | Path) -> ClusterFile:
             table = tomllib.loads(Path(path).read_text("utf-8-sig"))
         except OSError as error:
             raise InputError(f"{error.strerror}. Give a cluster file like those in deploy/.") from None
-        except ValueError as error:
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f'this is not TOML in UTF-8 ({error}). Write lines such as memory = "16 GB".') from None
         # Dask's own configuration files spell these keys with hyphens.
         table = {key.replace("-", "_"): value for key, value in table.items()}

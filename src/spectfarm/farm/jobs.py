@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,7 @@ _LISTINGS = {
 }
 _LISTING_S = 15.0
 _STILLBORN = 3
+_ROLES = ("client", "scheduler", "worker")
 # Tasks leave nothing in a worker's memory, so a worker that paused to let it fall would wait for ever.
 _WORKER_SETTINGS = {f"DASK_DISTRIBUTED__WORKER__MEMORY__{name}": "False" for name in ("TARGET", "SPILL", "PAUSE")} | {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"
@@ -59,6 +61,17 @@ def _closable(kind: Any) -> type:
 
 
 @contextmanager
+def _on_disk(security: Security, folder: str) -> Iterator[Security]:
+    """As files that only this user can read. dask-jobqueue would leave the removal of its own to the collector."""
+    with tempfile.TemporaryDirectory(prefix=".tls-", dir=folder, ignore_cleanup_errors=True) as private:
+        cert, key = Path(private, "cert.pem"), Path(private, "key.pem")
+        for file in (cert, key):
+            file.write_text(security.get_tls_config_for_role("worker")[file.stem])
+        files = {f"tls_{role}_{file.stem}": str(file) for role in _ROLES for file in (cert, key)}
+        yield Security(require_encryption=True, tls_ca_file=str(cert), **files)
+
+
+@contextmanager
 def job_cluster(settings: ClusterFile, tasks: int, dask_dashboard: bool = False) -> Iterator[Venue]:
     """The scheduler runs in this process. It admits only holders of a certificate that is made for this run."""
     try:
@@ -85,8 +98,7 @@ def job_cluster(settings: ClusterFile, tasks: int, dask_dashboard: bool = False)
             cluster = kind(
                 **options,
                 job_cls=_closable(kind.job_cls),
-                security=security,
-                shared_temp_directory=options["log_directory"],
+                security=stack.enter_context(_on_disk(security, options["log_directory"])),
                 scheduler_options=scheduler | ({"host": settings.host} if settings.host else {}),
                 silence_logs=False,
             )

@@ -176,11 +176,14 @@ def _processing(settings: _Settings, results: Results) -> list[str]:
         sentences.append(f"Crosstalk was {said('reconstruction.crosstalk', lambda name: crosstalk[name.lower()])}.")
     if function := settings.plug_in("filter", ""):
         sentences.append(f"Where the study sets it, {function} was applied to the {said('filter.on')}.")
-    filtered = "left unfiltered"
-    if values("display.filter") != ["none"]:
-        filtered = (
-            f"smoothed by a {said('display.filter')} Butterworth filter of order {said('display.order')} with a cutoff "
-            f"of {said('display.cutoff')} cycles per pixel"
+    order, cutoff = said("display.order"), said("display.cutoff")
+    smoothing = f"Butterworth filter of order {order} with a cutoff of {cutoff} cycles per pixel"
+    kinds = [kind for kind in values("display.filter") if kind != "none"]
+    if kinds == values("display.filter"):
+        filtered = f"smoothed by a {said('display.filter')} {smoothing}"
+    else:
+        filtered = "left unfiltered" + (
+            f" or smoothed by a {_listed(map(_phrase, kinds))} {smoothing}" if kinds else ""
         )
     window = said("display.window", lambda name: _WORDS.get(name.lower(), "left in counts"))
     sentences.append(

@@ -44,11 +44,13 @@ class Folder:
 
     def sizes(self, path: str) -> Iterator[tuple[str, int]]:
         """Every file under a folder, at any depth, with its bytes."""
-        for folder, _, names in os.walk(self.root / path):
-            inside = Path(folder).relative_to(self.root).as_posix()
-            for name in names:
-                with suppress(FileNotFoundError):  # A live run renames its unfinished files.
-                    yield f"{inside}/{name}", Path(folder, name).lstat().st_size
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self.location}/{path}") as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from self.sizes(f"{path}/{entry.name}")
+                else:
+                    with suppress(FileNotFoundError):  # A live run renames its unfinished files.
+                        yield f"{path}/{entry.name}", entry.stat(follow_symlinks=False).st_size
 
     def each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         """`map`, for a function that spends its time on a few small files."""

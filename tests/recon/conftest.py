@@ -25,7 +25,7 @@ def peer_case(request, peer):
 def random_projector(request):
     """Odd sizes, uneven angles and radii; with or without blur, a support and a detector of another width."""
     rng = np.random.default_rng(request.param)
-    shape, views = (rng.integers(1, 7), *rng.integers(5, 14, 2)), rng.integers(5, 10)
+    shape, views = ([1, 5, 16, 17, 23, 33, 2, 38][request.param], *rng.integers(5, 14, 2)), rng.integers(5, 10)
     return Projector(
         0.2 * rng.random(shape),
         0.6,

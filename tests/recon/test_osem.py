@@ -41,10 +41,11 @@ def test_follows_its_formula_with_uneven_subsets_and_known_counts(random_project
 
 
 @pytest.mark.parametrize("shrink", [1, 2])
-def test_the_scatter_model_sees_the_current_estimate(shrink):
+@pytest.mark.parametrize("images", [1, 17])
+def test_the_scatter_model_sees_the_current_estimate(shrink, images):
     rng = np.random.default_rng(2)
-    projector = Projector(0.1 * rng.random((4, 6, 8)), 0.5, np.arange(6) * 30, 10)
-    mixing = 0.02 * rng.random((4 * 6 * 8 // shrink**3, *projector.projection_shape))
+    projector = Projector(0.1 * rng.random((18, 6, 8)), 0.5, np.arange(6) * 30, 10)
+    mixing = 0.02 * rng.random((18 * 6 * 8 // shrink**3, *projector.projection_shape))
 
     def model(estimate, views):
         return np.tensordot(estimate.reshape(len(estimate), -1), mixing, 1)[:, views]
@@ -52,13 +53,15 @@ def test_the_scatter_model_sees_the_current_estimate(shrink):
     model.shrink = shrink
     counts = noisy(projector)
     expected = by_matrix(counts, projector, 3, 2, lambda x: model(block_sum(x, shrink, 3)[None], slice(None))[0])
-    np.testing.assert_allclose(osem(counts, projector, 3, 2, scatter=model), expected, rtol=1e-3)
+    found = osem([counts] * images, projector, 3, 2, scatter=model)
+    np.testing.assert_allclose(found, [expected] * images, rtol=1e-3)
 
 
 def test_one_run_gives_every_listed_iteration_and_readout(random_projector):
     counts = noisy(random_projector, (2, 9))
     volumes = osem(counts, random_projector, 2, [3, 1])
-    np.testing.assert_array_equal(volumes[0, 1, 8], osem(counts[1, 8], random_projector, 2, 3))
+    for image in ((0, 3), (1, 8)):  # one of a full sixteen, and one left over
+        np.testing.assert_array_equal(volumes[0][image], osem(counts[image], random_projector, 2, 3))
     np.testing.assert_array_equal(volumes[1], osem(counts, random_projector, 2, 1))
     matrix = sparse.random_array((5, volumes[0, 0, 0].size), density=0.3, rng=0)
     samples = osem(counts, random_projector, 2, [3, 1], readout=matrix)
@@ -97,7 +100,7 @@ def test_filtered_back_projection_inverts_a_gaussians_line_integrals(arc_deg, vi
 
 
 def test_threads_change_no_bit(random_projector, monkeypatch):
-    counts, volumes = noisy(random_projector, (3,)), []
+    counts, volumes = noisy(random_projector, (17,)), []
     monkeypatch.setattr("spectfarm.recon.projector._ENTRIES_PER_THREAD", 1)
     for threads in (1, 3):
         monkeypatch.setattr("spectfarm.simd.threads._limit", threads)

@@ -19,10 +19,13 @@ def test_back_is_the_adjoint_of_forward(random_projector):
 
 
 def test_an_image_does_not_depend_on_its_batch(random_projector):
-    x = np.random.default_rng(1).random((3, 7, *random_projector.volume_shape))
+    x = np.random.default_rng(1).random((3, 6, *random_projector.volume_shape))
     together = random_projector.forward(x)
-    assert together.shape == (3, 7, *random_projector.projection_shape)
-    np.testing.assert_array_equal(together[2, 5], random_projector.forward(x[2, 5]))
+    assert together.shape == (3, 6, *random_projector.projection_shape)
+    spread = random_projector.back(together)
+    for image in ((0, 3), (2, 5)):  # one of a full sixteen, and one left over
+        np.testing.assert_array_equal(together[image], random_projector.forward(x[image]))
+        np.testing.assert_array_equal(spread[image], random_projector.back(together[image]))
 
 
 def test_views_follow_the_axis_conventions():

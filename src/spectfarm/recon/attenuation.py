@@ -3,12 +3,14 @@
 import numpy as np
 
 from spectfarm.geometry import Array, centres, view_axes
-from spectfarm.simd import LANES, inline, kernel, load, splat, store, vectors
+from spectfarm.simd import LANES, decay, inline, kernel, load, splat, store, vectors
 from spectfarm.simd.threads import in_parts, thread_count
 
 
-def attenuation_factors(mu: Array, points: Array, voxel: Array, view_starts: Array, angles_deg: Array) -> Array:
-    """`exp(-integral of mu)` from each entry's voxel centre to its view's detector, as `[z, entry]`.
+def attenuation_factors(
+    mu: Array, points: Array, voxel: Array, view_starts: Array, angles_deg: Array, slices_in_lanes: bool
+) -> Array:
+    """`exp(-integral of mu)` from each entry's voxel centre to its view's detector: `[z, entry]` or `[layer, entry, z]`.
 
     `mu` is `[z, y, x]` per voxel, `points` is `[voxel, (x, y)]` in voxels, and `voxel` lists the entries view by
     view. The map is turned to face the detector, summed along depth, and read at the voxel centres.
@@ -23,17 +25,20 @@ def attenuation_factors(mu: Array, points: Array, voxel: Array, view_starts: Arr
     corners = np.floor(extents[:, 0] + phase) - phase - 1
     sizes = np.ceil(extents[:, 1] - corners).astype(np.int64) + 3
 
-    factors = np.empty((slices, len(voxel)), np.float32)
+    firsts = range(0, slices, LANES)
+    factors = vectors(len(firsts), len(voxel)) if slices_in_lanes else np.empty((slices, len(voxel)), np.float32)
+    bordered = vectors(len(firsts), ny + 2, nx + 2)
+    for layer, first in zip(bordered, firsts, strict=True):
+        layer[1:-1, 1:-1, : slices - first] = np.moveaxis(mu[first : first + LANES], 0, -1)
 
     def integrate(_: int, begin: int, end: int) -> None:
-        bordered, paths = vectors(ny + 2, nx + 2), vectors(sizes.prod(1).max())
-        for first in range(begin * LANES, end * LANES, LANES):
-            group = factors[first : first + LANES]
-            bordered[1:-1, 1:-1, : len(group)] = np.moveaxis(mu[first : first + LANES], 0, -1)
-            _integrate(bordered, points, voxel, view_starts, frames, corners, sizes, paths, group)
-            np.exp(group, out=group)
+        paths, views = vectors(sizes.prod(1).max()), slice(begin, end)
+        turned = view_starts[begin:], frames[views], corners[views], sizes[views]
+        for layer, first in enumerate(firsts):
+            out = factors[layer : layer + 1] if slices_in_lanes else factors[first : first + LANES]
+            _integrate(bordered[layer], points, voxel, *turned, paths, out)
 
-    in_parts(integrate, -(-slices // LANES), thread_count())
+    in_parts(integrate, len(frames), thread_count())
     return factors
 
 
@@ -58,7 +63,7 @@ def _integrate(
     paths: Array,
     out: Array,
 ) -> None:
-    """Write minus the line integrals of 16 slices, one in each lane."""
+    """Write the factors of 16 slices, one in each lane of `mu`."""
     height, width = mu.shape[0], mu.shape[1]
     lanes = np.empty((64, LANES), np.float32)
     for view in range(len(frames)):
@@ -72,14 +77,19 @@ def _integrate(
                 here = splat(0)
                 if 0 <= column < width - 1 and 0 <= row < height - 1:
                     here = _bilinear(mu, width, column, row)
-                store(paths, ray * steps + step, total - splat(0.5) * here)
-                total -= here
+                store(paths, ray * steps + step, total + splat(0.5) * here)
+                total += here
         for first in range(view_starts[view], view_starts[view + 1], len(lanes)):
             count = min(len(lanes), view_starts[view + 1] - first)
             for i in range(count):
                 x, y = points[voxel[first + i], 0], points[voxel[first + i], 1]
-                store(lanes, i, _bilinear(paths, steps, x * dx + y * dy - d0, x * ux + y * uy - u0))
-            for z in range(len(out)):
-                target = out[z, first:]
-                for i in range(count):
-                    target[i] = lanes[i, z]
+                factor = decay(_bilinear(paths, steps, x * dx + y * dy - d0, x * ux + y * uy - u0))
+                if out.ndim == 3:
+                    store(out, first + i, factor)
+                else:
+                    store(lanes, i, factor)
+            if out.ndim == 2:
+                for z in range(len(out)):
+                    target = out[z, first:]
+                    for i in range(count):
+                        target[i] = lanes[i, z]

@@ -1,5 +1,6 @@
-"""A block: up to 16 images over a range of slices that needs no other slice, in the kernels' layout."""
+"""A block: what the kernels work on at once, in their layout. It is up to 16 images, or all the slices of one."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,86 +12,77 @@ from spectfarm.recon.system import System, packed_width
 from spectfarm.simd import LANES, vectors
 from spectfarm.simd.threads import in_parts
 
-_NO_GAIN = np.zeros((0, 0), np.float32)
 _NOTHING = vectors(0, 0, 0)
 
 
 class Workspace:
-    """The buffers that successive blocks of `slices` slices reuse."""
+    """The buffers that successive blocks of `layers` layers reuse. `shape` is that of an image's projections."""
 
-    def __init__(self, system: System, support: Array, slices: int, bins: int, threads: int) -> None:
-        views, width = len(system.views) - 1, packed_width(bins)
-        self.system, self.bins, self.area, self.threads = system, bins, support.size, threads
+    def __init__(self, system: System, support: Array, shape: tuple[int, int, int], layers: int, threads: int) -> None:
+        (views, self.slices, self.bins), width = shape, packed_width(shape[2])
+        self.system, self.area, self.threads, self.margin = system, support.size, threads, int(system.radius[-1])
         self.voxel_places = np.flatnonzero(support)
-        rows = np.arange(views)[:, None] * (len(system.attenuation) * bins)
-        self.bin_places = np.where(np.arange(width) < bins, rows + np.arange(width), -1).ravel()
-        self.volume = vectors(slices, len(self.voxel_places) + 1)
+        rows = np.arange(views)[:, None] * (self.slices * self.bins)
+        self.bin_places = np.where(np.arange(width) < self.bins, rows + np.arange(width), -1).ravel()
+        self.volume = vectors(layers, len(self.voxel_places) + 1)
         self.sums = list(vectors(threads, len(self.voxel_places) + 1))
-        self.counts, self.additive, self.expected = (vectors(slices, views, width) for _ in range(3))
-        self.scratch = list(vectors(threads, 2 * len(system.radius) + system.radius[-1] + 1, system.row))
+        outer, inner = (1, layers + -(-2 * self.margin // LANES)) if system.attenuation.ndim == 3 else (layers, 1)
+        self.counts, self.additive, self.expected = (
+            vectors(outer, views, width, inner).reshape(outer, views, width, -1) for _ in range(3)
+        )
+        self.scratch = list(vectors(threads, 2 * len(system.radius) + self.margin + 1, system.row))
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(ABC):
     """Operations on `workspace.volume`. Unpacked arrays are contiguous float32, with all images and slices."""
 
     workspace: Workspace
     images: slice
-    slices: slice
+    layers: slice
 
     @property
     def size(self) -> int:
         return self.images.stop - self.images.start
 
-    def _transfer(self, plain: Array, slice_step: int, places: Array, packed: Array, unpack: bool) -> None:
-        if not unpack and self.size < LANES:
-            packed.fill(0)
-        flat = plain[self.images].reshape(self.size, -1)
-        rows = packed.reshape(len(packed), -1, LANES)
+    @abstractmethod
+    def copy_volumes(self, volumes: Array, unpack: bool) -> None:
+        """Read this block's part of `volumes[image, z, y, x]`, or with `unpack` write it."""
 
-        def copy(_: int, begin: int, end: int) -> None:
-            transfer(flat, self.slices.start + begin, slice_step, places, rows[begin:end], unpack)
+    @abstractmethod
+    def copy_projections(self, projections: Array, packed: Array, unpack: bool) -> Array:
+        """The same between `projections[image, view, z, u]` and `packed`, which is returned."""
 
-        in_parts(copy, len(rows), self.workspace.threads)
-
-    def put_volumes(self, volumes: Array) -> None:
-        self._transfer(volumes, self.workspace.area, self.workspace.voxel_places, self.workspace.volume, False)
-
-    def take_volumes(self, volumes: Array) -> None:
-        self._transfer(volumes, self.workspace.area, self.workspace.voxel_places, self.workspace.volume, True)
-
+    @abstractmethod
     def take_samples(self, readout: Readout, samples: Array) -> None:
-        """Add this block's part to `samples[sample, lane]`."""
-        read_out(readout, self.slices.start, self.workspace.volume, samples)
+        """Add this block's part to `samples[sample, lane]`, whose first lanes are its images."""
 
-    def put_projections(self, projections: Array, packed: Array) -> Array:
-        self._transfer(projections, self.workspace.bins, self.workspace.bin_places, packed, False)
-        return packed
-
-    def take_projections(self, projections: Array, packed: Array) -> None:
-        self._transfer(projections, self.workspace.bins, self.workspace.bin_places, packed, True)
-
+    @abstractmethod
     def unpacked(self, packed: Array) -> Array:
         """Packed projections seen as `[image, view, z, u]`, without a copy."""
-        return packed[:, :, : self.workspace.bins, : self.size].transpose(3, 1, 0, 2)
+
+    @abstractmethod
+    def factors(self) -> Array:
+        """The first image's volume in the shape of the system's attenuation, with voxels for entries."""
 
     def fill(self, values: Array) -> None:
-        """Set every image to `values[z, voxel]`."""
-        self.workspace.volume[:] = values[self.slices, :, None]
+        """Set every image to `values`, which has the shape of `factors` for all layers."""
+        self.workspace.volume[:] = np.atleast_3d(values[self.layers])
 
     def _room_for(self, views: Array) -> Array:
-        slices, _, width, _ = self.workspace.expected.shape
-        return np.ndarray((slices, len(views), width, LANES), np.float32, self.workspace.expected)
+        outer, _, width, inner = self.workspace.expected.shape
+        return np.ndarray((outer, len(views), width, inner), np.float32, self.workspace.expected)
 
     def ones(self, views: Array) -> Array:
         """Packed projections of one count in every bin."""
         packed = self._room_for(views)
-        packed[:] = (np.arange(packed.shape[2]) < self.workspace.bins)[:, None]
+        packed.fill(0)
+        self.unpacked(packed)[:] = 1
         return packed
 
     def forward(self, views: Array) -> Array:
         work, out = self.workspace, self._room_for(views)
-        system, first, volume = work.system, self.slices.start, work.volume
+        system, first, volume = work.system, self.layers.start, work.volume
 
         def some_views(part: int, begin: int, end: int) -> None:
             kernels.forward(system, first, volume, views, begin, end, out, work.scratch[part])
@@ -99,26 +91,86 @@ class Block:
             rows = slice(begin, end)
             kernels.forward(system, first + begin, volume[rows], views, 0, len(views), out[rows], work.scratch[part])
 
-        blurred = len(system.radius) > 1
-        in_parts(some_views if blurred else some_slices, len(views if blurred else volume), work.threads)
+        apart = len(system.radius) == 1 and len(out) > 1
+        in_parts(some_slices if apart else some_views, len(volume if apart else views), work.threads)
         return out
 
     def back(self, projections: Array, views: Array) -> None:
         """Set the volume to the back projection."""
         self.workspace.volume.fill(0)
-        self.scale_by_back(projections, views, _NO_GAIN)
+        self.scale_by_back(projections, views, self.workspace.system.attenuation[:0])
 
     def scale_by_back(self, projections: Array, views: Array, gain: Array) -> None:
-        """Multiply the volume by `gain[z, voxel]` times the back projection, where the gain is positive."""
-        work, first = self.workspace, self.slices.start
+        """Multiply the volume by `gain` times the back projection, where the gain is positive."""
+        work, first = self.workspace, self.layers.start
 
-        def some_slices(part: int, begin: int, end: int) -> None:
+        def some_layers(part: int, begin: int, end: int) -> None:
             scratch, sums = work.scratch[part], work.sums[part]
             kernels.back(work.system, first, projections, views, work.volume, begin, end, scratch, sums, gain)
 
-        in_parts(some_slices, len(work.volume), work.threads)
+        in_parts(some_layers, len(work.volume), work.threads)
 
     def ratio(self, counts: Array, expected: Array, additive: Array | None, views: Array) -> Array:
         """`counts / (expected + additive)`, in the place of `expected`."""
         kernels.divide(counts, _NOTHING if additive is None else additive, views, expected)
         return expected
+
+
+class ImageBlock(Block):
+    """An image in each lane, over a range of slices that needs no other slice."""
+
+    def _transfer(self, plain: Array, slice_step: int, places: Array, packed: Array, unpack: bool) -> None:
+        if not unpack and self.size < LANES:
+            packed.fill(0)
+        flat = plain[self.images].reshape(self.size, -1)
+        rows = packed.reshape(len(packed), -1, LANES)
+
+        def copy(_: int, begin: int, end: int) -> None:
+            transfer(flat, self.layers.start + begin, slice_step, places, rows[begin:end], unpack)
+
+        in_parts(copy, len(rows), self.workspace.threads)
+
+    def copy_volumes(self, volumes: Array, unpack: bool) -> None:
+        self._transfer(volumes, self.workspace.area, self.workspace.voxel_places, self.workspace.volume, unpack)
+
+    def copy_projections(self, projections: Array, packed: Array, unpack: bool) -> Array:
+        self._transfer(projections, self.workspace.bins, self.workspace.bin_places, packed, unpack)
+        return packed
+
+    def take_samples(self, readout: Readout, samples: Array) -> None:
+        read_out(readout, self.layers.start, self.workspace.volume, samples)
+
+    def unpacked(self, packed: Array) -> Array:
+        return packed[:, :, : self.workspace.bins, : self.size].transpose(3, 1, 0, 2)
+
+    def factors(self) -> Array:
+        return self.workspace.volume[..., 0]
+
+
+class SliceBlock(Block):
+    """One whole image, with consecutive slices in the lanes."""
+
+    def copy_volumes(self, volumes: Array, unpack: bool) -> None:
+        work = self.workspace
+        slices = volumes[self.images.start].reshape(work.slices, -1)
+        for first, layer in zip(range(0, work.slices, LANES), work.volume, strict=True):
+            transfer(slices[first : first + LANES], 0, 0, work.voxel_places, layer[None], unpack)
+
+    def copy_projections(self, projections: Array, packed: Array, unpack: bool) -> Array:
+        sides = projections[self.images], self.unpacked(packed)
+        np.copyto(*(sides if unpack else sides[::-1]))
+        return packed
+
+    def take_samples(self, readout: Readout, samples: Array) -> None:
+        # Starting a layer at its z-th number puts that slice of each voxel in the first lane.
+        layers = self.workspace.volume.reshape(len(self.workspace.volume), -1)
+        for z in range(self.workspace.slices):
+            shifted = layers[z // LANES, z % LANES :][: layers.shape[1] - LANES]
+            read_out(readout, z, shifted.reshape(1, -1, LANES), samples)
+
+    def unpacked(self, packed: Array) -> Array:
+        work = self.workspace
+        return packed[:, :, : work.bins, work.margin : work.margin + work.slices].swapaxes(2, 3)
+
+    def factors(self) -> Array:
+        return self.workspace.volume

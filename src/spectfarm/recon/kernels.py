@@ -1,15 +1,19 @@
-"""Forward and back projection of 16 images at once, one in each lane.
+"""Forward and back projection of 16 lanes at once: 16 images, or 16 consecutive slices of one.
 
-Volumes are `[z, voxel + 1, lane]` and projections `[z, view, u, lane]`. Both directions finish one slice for
-all views before the next, so the slice stays in cache, and read the same `System`, so they are exact adjoints.
-`scratch` holds rows of `system.row` cells: one per rung, as many again, then one per slice that the blur reaches.
+Volumes are `[layer, voxel + 1, lane]`, where a layer is one slice of each image or 16 slices of the one. Projections
+of 16 images are `[z, view, u, lane]`. Those of one are `[1, view, u, z]` with a margin of the blur's reach in z, so
+that a vector can start at any slice. Each sum takes its terms in the same order either way, and gives the same bits.
+
+Both directions finish one layer for all views before the next, so the layer stays in cache, and read the same
+`System`, so they are exact adjoints. `scratch` holds rows of `system.row` cells: one per rung, as many again, then
+one per slice that the blur reaches.
 """
 
 import numpy as np
 
 from spectfarm.geometry import Array
 from spectfarm.recon.system import STRIDE, System
-from spectfarm.simd import above, inline, kernel, load, quotient, splat, store
+from spectfarm.simd import LANES, above, inline, kernel, load, load_from, quotient, splat, store, store_from, where
 
 # Estimates that decay below this become zero, since arithmetic on denormal numbers is very slow.
 _TINY = 1e-25
@@ -25,6 +29,26 @@ def _add(array: Array, index: int, value: Array) -> None:
 def _clear(array: Array, start: int, stop: int) -> None:
     for index in range(start, stop):
         store(array, index, splat(0))
+
+
+@inline
+def _factor(factors: Array, index: int) -> Array:
+    """From one layer's factors, which images share and slices do not."""
+    if factors.ndim == 2:
+        return load(factors, index)
+    return splat(factors[_u(index)])
+
+
+@inline
+def _row(system: System, projections: Array, layer: int, shift: int, view: int) -> tuple[int, int]:
+    """Where the bins of a view start in `projections.ravel()`, `shift` slices from a layer, and the step between them.
+
+    The start is negative where there is no such slice.
+    """
+    slices, views, width, step = projections.shape
+    if system.attenuation.ndim == 3:
+        return view * width * step + system.taps.shape[1] // 2 + layer * LANES + shift, step
+    return (((layer + shift) * views + view) * width * LANES if layer + shift < slices else -1), LANES
 
 
 @inline
@@ -55,7 +79,7 @@ def _deposit(rows: Array, cell: int, total: Array, before: Array, after: Array) 
 
 @inline
 def _gather(system: System, view: int, attenuation: Array, image: Array, rows: Array) -> None:
-    """Add one slice to its rungs' rows."""
+    """Add one layer to its rungs' rows."""
     voxel, weights, runs = system.voxel, system.weights.reshape(-1), system.runs
     blurred = system.weights.shape[1] == 3
     for run in range(system.views[view, 0], system.views[view + 1, 0]):
@@ -63,7 +87,7 @@ def _gather(system: System, view: int, attenuation: Array, image: Array, rows: A
         total = before = after = total2 = before2 = after2 = splat(0)
         if blurred:
             for e in range(start, stop):
-                value = load(image, voxel[_u(e)]) * splat(attenuation[_u(e)])
+                value = load(image, voxel[_u(e)]) * _factor(attenuation, e)
                 upper = value * splat(weights[_u(3 * e + 2)])
                 left, right = splat(weights[_u(3 * e)]), splat(weights[_u(3 * e + 1)])
                 total, before, after = total + value, before + left * value, after + right * value
@@ -73,8 +97,8 @@ def _gather(system: System, view: int, attenuation: Array, image: Array, rows: A
         else:
             # Two sets of sums, because one would wait on its own additions.
             for e in range(start, stop, 2):
-                value = load(image, voxel[_u(e)]) * splat(attenuation[_u(e)])
-                other = load(image, voxel[_u(e + 1)]) * splat(attenuation[_u(e + 1)])
+                value = load(image, voxel[_u(e)]) * _factor(attenuation, e)
+                other = load(image, voxel[_u(e + 1)]) * _factor(attenuation, e + 1)
                 total, total2 = total + value, total2 + other
                 before += splat(weights[_u(2 * e)]) * value
                 after += splat(weights[_u(2 * e + 1)]) * value
@@ -101,27 +125,28 @@ def _spread(system: System, view: int, attenuation: Array, image: Array, rows: A
                 left, right = splat(weights[_u(3 * e)]), splat(weights[_u(3 * e + 1)])
                 rise = centre2 + left * before2 + right * after2
                 value = centre + left * before + right * after + splat(weights[_u(3 * e + 2)]) * rise
-                _add(image, voxel[_u(e)], splat(attenuation[_u(e)]) * value)
+                _add(image, voxel[_u(e)], _factor(attenuation, e) * value)
         else:
             for e in range(start, stop, 2):
                 value = centre + splat(weights[_u(2 * e)]) * before + splat(weights[_u(2 * e + 1)]) * after
                 other = centre + splat(weights[_u(2 * e + 2)]) * before + splat(weights[_u(2 * e + 3)]) * after
-                _add(image, voxel[_u(e)], splat(attenuation[_u(e)]) * value)
-                _add(image, voxel[_u(e + 1)], splat(attenuation[_u(e + 1)]) * other)
+                _add(image, voxel[_u(e)], _factor(attenuation, e) * value)
+                _add(image, voxel[_u(e + 1)], _factor(attenuation, e + 1) * other)
 
 
 @kernel
 def forward(
-    system: System, first_slice: int, volume: Array, views: Array, begin: int, end: int, out: Array, scratch: Array
+    system: System, first_layer: int, volume: Array, views: Array, begin: int, end: int, out: Array, scratch: Array
 ) -> None:
-    """`out = H volume` for `views[begin:end]`, where `volume[0]` is the slice `first_slice`."""
-    slices, width, pad, row, radius = len(volume), out.shape[2], system.pad, system.row, system.radius
+    """`out = H volume` for `views[begin:end]`, where `volume[0]` is the layer `first_layer`."""
+    width, pad, row, radius = out.shape[2], system.pad, system.row, system.radius
     rungs, span, taps = len(radius), system.taps.shape[1], system.taps.reshape(-1)
     reach, smooth, mixed = span // 2, rungs * row + pad, 2 * rungs * row + pad
-    for z in range(slices):
-        _clear(out, (z * len(views) + begin) * width, (z * len(views) + end) * width)
-    for z in range(slices):
-        attenuation, image = system.attenuation[first_slice + z], volume[z]
+    per_view = width * out.shape[3] // LANES
+    for z in range(len(out)):
+        _clear(out, (z * len(views) + begin) * per_view, (z * len(views) + end) * per_view)
+    for z in range(len(volume)):
+        attenuation, image = system.attenuation[first_layer + z], volume[z]
         for j in range(begin, end):
             view = views[j]
             low_rung, high_rung = system.views[view, 1], system.views[view, 2]
@@ -131,29 +156,32 @@ def forward(
                 _clear(scratch, rung * row + pad + start - reach, rung * row + pad + stop + reach)
             _gather(system, view, attenuation, image, scratch)
             if rungs == 1:
+                first, step = _row(system, out, z, 0, j)
                 for u in range(start, stop):
-                    store(out, (z * len(views) + j) * width + u, load(scratch, pad + u))
+                    store_from(out, first + u * step, load(scratch, pad + u))
                 continue
             for rung in range(low_rung, high_rung):
                 at, r = rung * row + start, radius[rung]
                 tap = rung * span + reach - r
                 _combine(scratch, smooth + at, stop - start, pad + at - r, 1, taps, tap, 1, 2 * r + 1)
-            rung = low_rung
-            for k in range(radius[high_rung - 1] + 1):
+            rung, farthest = low_rung, radius[high_rung - 1]
+            for k in range(farthest + 1):
                 while radius[rung] < k:
                     rung += 1
-                source, tap = smooth + rung * row + start, rung * span + reach + k
-                _combine(scratch, mixed + start, stop - start, source, row, taps, tap, span, high_rung - rung)
-                for target in range(z - k, z + k + 1, max(2 * k, 1)):
-                    if 0 <= target < slices:
-                        for u in range(start, stop):
-                            _add(out, (target * len(views) + j) * width + u, load(scratch, mixed + u))
+                source, target, tap = smooth + rung * row + start, mixed + k * row + start, rung * span + reach + k
+                _combine(scratch, target, stop - start, source, row, taps, tap, span, high_rung - rung)
+            # Going down, so that lanes of slices reach each row in the order in which whole layers do.
+            for k in range(farthest, -farthest - 1, -1):
+                first, step = _row(system, out, z, k, j)
+                for u in range(start, stop if first >= 0 else start):
+                    total = load_from(out, first + u * step) + load(scratch, mixed + abs(k) * row + u)
+                    store_from(out, first + u * step, total)
 
 
 @kernel
 def back(
     system: System,
-    first_slice: int,
+    first_layer: int,
     projections: Array,
     views: Array,
     volume: Array,
@@ -163,16 +191,16 @@ def back(
     sums: Array,
     gain: Array,
 ) -> None:
-    """`volume += H' projections`; or, given a `gain[z, voxel]`, `volume *= gain * H' projections` where it is positive.
+    """`volume += H' projections`; or, given a `gain[layer, voxel]`, `volume *= gain * H' projections` where it is positive.
 
-    Only `volume[begin:end]` is touched. `sums` is one slice of zeros, and is left so.
+    Only `volume[begin:end]` is touched. `sums` is one layer of zeros, and is left so.
     """
-    slices, width, pad, row, radius = len(volume), projections.shape[2], system.pad, system.row, system.radius
+    width, pad, row, radius = projections.shape[2], system.pad, system.row, system.radius
     rungs, span, taps = len(radius), system.taps.shape[1], system.taps.reshape(-1)
     reach, smooth = span // 2, rungs * row + pad
     mixed = 2 * rungs * row + pad if rungs > 1 else pad
     for z in range(begin, end):
-        attenuation, image = system.attenuation[first_slice + z], volume[z]
+        attenuation, image = system.attenuation[first_layer + z], volume[z]
         target = sums if len(gain) else image
         for j in range(len(views)):
             view = views[j]
@@ -180,10 +208,10 @@ def back(
             low, high = system.views[view, 3], system.views[view, 4]
             for k in range(radius[high_rung - 1] + 1):
                 _clear(scratch, mixed + k * row + low - reach, mixed + k * row + high + reach)
-                for source in range(z - k, z + k + 1, max(2 * k, 1)):
-                    if 0 <= source < slices:
-                        for u in range(max(low - reach, 0), min(high + reach, width)):
-                            _add(scratch, mixed + k * row + u, load(projections, (source * len(views) + j) * width + u))
+                for shift in range(-k, k + 1, max(2 * k, 1)):
+                    first, step = _row(system, projections, z, shift, j)
+                    for u in range(max(low - reach, 0), min(high + reach, width) if first >= 0 else 0):
+                        _add(scratch, mixed + k * row + u, load_from(projections, first + u * step))
             if rungs > 1:
                 for rung in range(low_rung, high_rung):
                     r, tap = radius[rung], rung * span + reach
@@ -192,17 +220,17 @@ def back(
                     _combine(scratch, at, high - low, smooth + low - r, 1, taps, tap - r, 1, 2 * r + 1)
             _spread(system, view, attenuation, target, scratch)
         if len(gain):
-            gains = gain[first_slice + z]
+            gains = gain[first_layer + z]
             for v in range(len(gains)):
-                if gains[v] > 0:
-                    store(image, v, above(load(image, v) * (load(sums, v) * splat(gains[v])), splat(_TINY)))
+                old, scale = load(image, v), _factor(gains, v)
+                store(image, v, where(scale, above(old * (load(sums, v) * scale), splat(_TINY)), old))
                 store(sums, v, splat(0))
 
 
 @kernel
 def divide(counts: Array, additive: Array, views: Array, expected: Array) -> None:
     """`expected = counts / (expected + additive)` for these views, and 0 where nothing is expected."""
-    all_views, width = counts.shape[1], counts.shape[2]
+    all_views, width = counts.shape[1], counts.shape[2] * counts.shape[3] // LANES
     for z in range(len(counts)):
         for j in range(len(views)):
             measured, at = (z * all_views + views[j]) * width, (z * len(views) + j) * width

@@ -1,12 +1,13 @@
 """Ordered-subsets expectation maximisation."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from numbers import Integral
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
@@ -14,7 +15,10 @@ from spectfarm.recon.arguments import require_non_negative, stacked
 from spectfarm.recon.block import Block
 from spectfarm.recon.packing import pack_readout
 from spectfarm.recon.projector import Projector
-from spectfarm.simd import LANES, vectors
+from spectfarm.simd import vectors
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 class ScatterModel(Protocol):
@@ -35,7 +39,7 @@ def osem(
     *,
     additive: ArrayLike | None = None,
     scatter: ScatterModel | None = None,
-    readout: sparse.sparray | None = None,
+    readout: "sparse.sparray | None" = None,
 ) -> Array:
     """Reconstruct `counts[..., view, z, u]` to float32 `[..., z, y, x]`.
 
@@ -57,13 +61,12 @@ def osem(
     model = None if scatter is None else _PackedScatter(scatter, projector)
     output = _Volumes(projector, len(kept), len(stack)) if readout is None else _Samples(projector, readout, len(kept))
 
-    gains = projector.gains(subsets)
-    steps = list(zip(projector.subsets(subsets), gains, strict=True))
-    start = np.asarray(gains.any(0), np.float32)
+    start = cache(lambda kind: np.asarray(projector.gains(subsets, kind).any(0), np.float32))
     for block in projector.blocks(len(stack), whole=model is not None):
-        measured = block.put_projections(stack, block.workspace.counts)
-        background = None if known is None else block.put_projections(known, block.workspace.additive)
-        block.fill(start)
+        steps = list(zip(projector.subsets(subsets), projector.gains(subsets, type(block)), strict=True))
+        measured = block.copy_projections(stack, block.workspace.counts, unpack=False)
+        background = None if known is None else block.copy_projections(known, block.workspace.additive, unpack=False)
+        block.fill(start(type(block)))
         for iteration in range(1, max(kept) + 1):
             for views, gain in steps:
                 expected = block.forward(views)
@@ -100,31 +103,32 @@ class _Volumes:
         self._volumes = np.zeros((kept, images, *projector.volume_shape), np.float32)
 
     def take(self, block: Block, index: int) -> None:
-        block.take_volumes(self._volumes[index])
+        block.copy_volumes(self._volumes[index], unpack=True)
 
     def result(self, leading: tuple[int, ...]) -> Array:
         return self._volumes.reshape(len(self._volumes), *leading, *self._volumes.shape[2:])
 
 
 class _Samples:
-    def __init__(self, projector: Projector, matrix: sparse.sparray, kept: int) -> None:
+    def __init__(self, projector: Projector, matrix: "sparse.sparray", kept: int) -> None:
         voxels = int(np.prod(projector.volume_shape))
         if matrix.shape[1] != voxels:
             raise InputError(f"readout has {matrix.shape[1]} columns. It needs {voxels}, one for each voxel.")
-        self._readout = pack_readout(matrix, projector.volume_shape[0], projector.support)
+        terms = matrix.tocoo()
+        self._readout = pack_readout(terms.row, terms.col, terms.data, matrix.shape[0], projector.volume_shape[0], projector.support)
         self._kept = kept
-        self._packs: dict[int, Array] = {}
+        self._packs: dict[range, Array] = {}
 
     def take(self, block: Block, index: int) -> None:
-        if block.images.start not in self._packs:
-            self._packs[block.images.start] = vectors(self._kept, self._readout.samples)
-        block.take_samples(self._readout, self._packs[block.images.start][index])
+        images = range(block.images.start, block.images.stop)
+        if images not in self._packs:
+            self._packs[images] = vectors(self._kept, self._readout.samples)
+        block.take_samples(self._readout, self._packs[images][index])
 
     def result(self, leading: tuple[int, ...]) -> Array:
         samples = np.empty((self._kept, int(np.prod(leading)), self._readout.samples), np.float32)
-        for first, pack in self._packs.items():
-            part = samples[:, first : first + LANES]
-            part[:] = pack[..., : part.shape[1]].transpose(0, 2, 1)
+        for images, pack in self._packs.items():
+            samples[:, images.start : images.stop] = pack[..., : len(images)].transpose(0, 2, 1)
         return samples.reshape(self._kept, *leading, self._readout.samples)
 
 
@@ -134,11 +138,8 @@ class _PackedScatter:
         self._shape = tuple(-(-length // shrink) for length in projector.volume_shape)
         fine = np.nonzero(np.broadcast_to(projector.support, projector.volume_shape))
         cubes = np.ravel_multi_index(tuple(index // shrink for index in fine), self._shape)
-        sums = sparse.coo_array(
-            (np.ones(len(cubes)), (cubes, np.ravel_multi_index(fine, projector.volume_shape))),
-            (np.prod(self._shape), np.prod(projector.volume_shape)),
-        )
-        readout = pack_readout(sums, projector.volume_shape[0], projector.support)
+        terms = cubes, np.ravel_multi_index(fine, projector.volume_shape), np.ones(len(cubes))
+        readout = pack_readout(*terms, math.prod(self._shape), projector.volume_shape[0], projector.support)
         # Summing the whole estimate is bound by memory, which is fastest when read in order.
         in_order = np.lexsort((readout.voxel, fine[0]))
         self._readout = readout._replace(sample=readout.sample[in_order], voxel=readout.voxel[in_order])

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from spectfarm.geometry import Array
 from spectfarm.simd import kernel, load, splat, store
@@ -42,18 +41,17 @@ class Readout(NamedTuple):
     samples: int
 
 
-def pack_readout(matrix: sparse.sparray, slices: int, support: Array) -> Readout:
-    """From a sparse `[sample, z * y * x]` matrix; voxels outside the support are zero."""
-    terms = sparse.coo_array(matrix)
-    z, place = np.divmod(terms.col, support.size)
+def pack_readout(sample: Array, voxel: Array, weight: Array, samples: int, slices: int, support: Array) -> Readout:
+    """From the terms of a sparse `[sample, z * y * x]` matrix; voxels outside the support are zero."""
+    z, place = np.divmod(voxel, support.size)
     kept = np.flatnonzero(support.ravel()[place])
-    kept = kept[np.lexsort((terms.row[kept], z[kept]))]
+    kept = kept[np.lexsort((sample[kept], z[kept]))]
     return Readout(
         np.searchsorted(z[kept], np.arange(slices + 1)),
-        terms.row[kept].astype(np.uint32),
+        sample[kept].astype(np.uint32),
         (np.cumsum(support) - 1)[place[kept]].astype(np.uint32),
-        terms.data[kept].astype(np.float32),
-        terms.shape[0],
+        weight[kept].astype(np.float32),
+        samples,
     )
 
 

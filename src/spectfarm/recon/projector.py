@@ -9,16 +9,19 @@ from numpy.typing import ArrayLike
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.recon.arguments import require_non_negative, stacked
-from spectfarm.recon.block import Block, Workspace
-from spectfarm.recon.system import build_system
-from spectfarm.simd import LANES
+from spectfarm.recon.attenuation import attenuation_factors
+from spectfarm.recon.block import Block, ImageBlock, SliceBlock, Workspace
+from spectfarm.recon.system import System, build_system, support_points
+from spectfarm.simd import LANES, vectors
 from spectfarm.simd.threads import thread_count
 
 _WIDEST_BLUR_BINS = 200
 # Few enough for a block to stay in a core's cache, and enough to outweigh the cost of calling a kernel.
 _BLOCK_VOXELS = 12_000
-# Handing a thread less of the system than this costs more than it saves.
-_ENTRIES_PER_THREAD = 2_000_000
+# Handing a thread fewer entries times layers than this costs more than it saves.
+_ENTRIES_PER_THREAD = 500_000
+# A layer of slices waits on memory, as each lane has its own attenuation. Its time over that of a layer of images:
+_SLICE_LAYER_COST, _BLURRED_SLICE_LAYER_COST = 3.5, 1.8
 
 
 class Projector:
@@ -37,7 +40,8 @@ class Projector:
         support: a boolean `[y, x]` mask of the voxels that may hold activity; None for all.
         bins: the detector's width; None for the volume's.
 
-    It holds 4 bytes per support voxel, slice and view. Sixteen images cost the same as one.
+    Images go through sixteen at a time, and the few that are left one by one, with the same bits either way. For each
+    of the two ways that it has used, it holds 4 bytes per support voxel, slice and view.
     """
 
     def __init__(
@@ -78,8 +82,8 @@ class Projector:
         self.volume_shape = mu.shape
         self.projection_shape = (len(self.angles_deg), mu.shape[0], bins or mu.shape[2])
         self._blurred = fwhm_cm is not None
-        self._system = build_system(
-            mu,
+        self._mu_per_voxel = mu * np.float32(voxel_cm)
+        self._geometry = build_system(
             self.support,
             float(voxel_cm),
             self.projection_shape[2],
@@ -87,7 +91,8 @@ class Projector:
             np.broadcast_to(radii, self.angles_deg.shape),
             checked_fwhm_cm if self._blurred else None,
         )
-        self._gains: dict[int, Array] = {}
+        self._systems: dict[type[Block], System] = {}
+        self._gains: dict[tuple[int, type[Block]], Array] = {}
 
     def forward(self, volumes: ArrayLike) -> Array:
         """`[..., z, y, x]` to float32 `[..., view, z, u]`."""
@@ -95,8 +100,8 @@ class Projector:
         projections = np.empty((len(stack), *self.projection_shape), np.float32)
         views = self.subsets(1)[0]
         for block in self.blocks(len(stack)):
-            block.put_volumes(stack)
-            block.take_projections(projections, block.forward(views))
+            block.copy_volumes(stack, unpack=False)
+            block.copy_projections(projections, block.forward(views), unpack=True)
         return projections.reshape(*leading, *self.projection_shape)
 
     def back(self, projections: ArrayLike) -> Array:
@@ -105,8 +110,8 @@ class Projector:
         volumes = np.zeros((len(stack), *self.volume_shape), np.float32)
         views = self.subsets(1)[0]
         for block in self.blocks(len(stack)):
-            block.back(block.put_projections(stack, block.workspace.counts), views)
-            block.take_volumes(volumes)
+            block.back(block.copy_projections(stack, block.workspace.counts, unpack=False), views)
+            block.copy_volumes(volumes, unpack=True)
         return volumes.reshape(*leading, *self.volume_shape)
 
     def subsets(self, count: int) -> list[Array]:
@@ -114,25 +119,49 @@ class Projector:
         return [np.arange(k, len(self.angles_deg), count) for k in range(count)]
 
     def blocks(self, images: int, whole: bool = False) -> Iterator[Block]:
-        """Independent parts of a job on `images` images: a few slices, or all for blur, threads or `whole`."""
-        slices, bins = self.projection_shape[1:]
-        threads = min(thread_count(), slices, 1 + self._system.attenuation.size // _ENTRIES_PER_THREAD)
-        depth = slices if whole or self._blurred or threads > 1 else max(_BLOCK_VOXELS // int(self.support.sum()), 1)
-        workspace = cache(lambda count: Workspace(self._system, self.support, count, bins, threads))
-        for z in range(0, slices, depth):
-            count = min(depth, slices - z)
-            for image in range(0, images, LANES):
-                yield Block(workspace(count), slice(image, min(image + LANES, images)), slice(z, z + count))
+        """Independent parts of a job on `images` images; with `whole`, each holds all the slices."""
+        slices, left = self.volume_shape[0], images % LANES
+        cost = _BLURRED_SLICE_LAYER_COST if self._blurred else _SLICE_LAYER_COST
+        together = images - left if left * cost * -(-slices // LANES) < slices else images
+        yield from self._blocks(ImageBlock, range(together), whole)
+        yield from self._blocks(SliceBlock, range(together, images), whole)
 
-    def gains(self, subsets: int) -> Array:
-        """`1 / back(1)` of each subset as `[subset, z, voxel + 1]`; 0 for a voxel that the subset does not see."""
-        gains = self._gains.get(subsets)
+    def gains(self, subsets: int, kind: type[Block]) -> Array:
+        """`1 / back(1)` of each subset as `[subset, *Block.factors()]`; 0 for a voxel that the subset does not see."""
+        gains = self._gains.get((subsets, kind))
         if gains is None:
-            gains = np.zeros((subsets, self.volume_shape[0], self.support.sum() + 1), np.float32)
-            for block in self.blocks(1):
+            shape = (subsets, len(self._system(kind).attenuation), self.support.sum() + 1)
+            gains = vectors(*shape) if kind is SliceBlock else np.zeros(shape, np.float32)
+            for block in self._blocks(kind, range(1), whole=False):
                 for gain, views in zip(gains, self.subsets(subsets), strict=True):
                     block.back(block.ones(views), views)
-                    sensitivity = block.workspace.volume[:, :-1, 0]
-                    np.divide(1, sensitivity, out=gain[block.slices, :-1], where=sensitivity > 1e-12)
-            self._gains = {**dict(list(self._gains.items())[-1:]), subsets: gains}
+                    sensitivity = block.factors()[:, :-1]
+                    np.divide(1, sensitivity, out=gain[block.layers, :-1], where=sensitivity > 1e-12)
+            if kind is SliceBlock:  # Blur reaches the lanes beyond the last slice, which must stay empty.
+                gains[:, -1, :, (self.volume_shape[0] - 1) % LANES + 1 :] = 0
+            self._gains = {**dict(list(self._gains.items())[-1:]), (subsets, kind): gains}
         return gains
+
+    def _blocks(self, kind: type[Block], images: range, whole: bool) -> Iterator[Block]:
+        """Without blur or threads, a block of images has a few slices."""
+        if not images:
+            return
+        system, width = self._system(kind), 1 if kind is SliceBlock else LANES
+        layers = len(system.attenuation)
+        threads = min(thread_count(), layers, 1 + layers * len(system.voxel) // _ENTRIES_PER_THREAD)
+        whole = whole or self._blurred or threads > 1 or kind is SliceBlock
+        depth = layers if whole else max(_BLOCK_VOXELS // int(self.support.sum()), 1)
+        workspace = cache(lambda count: Workspace(system, self.support, self.projection_shape, count, threads))
+        for z in range(0, layers, depth):
+            count = min(depth, layers - z)
+            for image in images[::width]:
+                yield kind(workspace(count), slice(image, min(image + width, images.stop)), slice(z, z + count))
+
+    def _system(self, kind: type[Block]) -> System:
+        if kind not in self._systems:
+            system, points = self._geometry, support_points(self.support)
+            view_starts = system.runs[system.views[:, 0], 0].astype(np.int64)
+            entries = np.r_[points, points[:1]], system.voxel, view_starts
+            factors = attenuation_factors(self._mu_per_voxel, *entries, self.angles_deg, kind is SliceBlock)
+            self._systems[kind] = system._replace(attenuation=factors)
+        return self._systems[kind]

@@ -5,13 +5,14 @@ weights serve every slice; only its attenuation factor is kept per slice.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from spectfarm.geometry import FWHM_PER_SIGMA, Array, centres, view_axes
-from spectfarm.recon.attenuation import attenuation_factors
 from spectfarm.recon.blur import NO_BLUR, climb
+from spectfarm.simd import inline, kernel
 
 #: The blur kernels take this many bins at a time, so packed projections are padded to a multiple of it.
 STRIDE = 4
@@ -22,7 +23,7 @@ class System(NamedTuple):
 
     voxel: Array  # [entry] index into the support
     weights: Array  # [entry, (share of the bin before, of the bin after, of the next rung)]; no third without blur
-    attenuation: Array  # [z, entry]
+    attenuation: Array  # [z, entry], or [layer, entry, lane] with slices in the lanes
     runs: Array  # [run + 1, (first entry, cell)], where cell = rung * row + pad + bin
     views: Array  # [view + 1, (first run, first rung, last rung + 1, first bin, last bin + 1)]
     taps: Array  # [rung, 2 * reach + 1]
@@ -35,16 +36,46 @@ def packed_width(bins: int) -> int:
     return -(-bins // STRIDE) * STRIDE
 
 
-def _strip_tail(distance: Array, direction: Array) -> Array:
-    """The share of a unit square that projects further than `distance` to one side of its centre."""
-    long = abs(direction).max(-1, keepdims=True)
-    short = np.maximum(abs(direction).min(-1, keepdims=True), 1e-9)
-    corner = np.clip((long + short) / 2 - distance, 0, short)
-    return corner**2 / (2 * long * short) + np.maximum((long - short) / 2 - distance, 0) / long
+@inline
+def _strip_tail(distance: float, long: float, short: float) -> float:
+    """The share of a unit square, whose sides project to `long` and `short`, further than `distance` to one side."""
+    corner = min(max((long + short) / 2 - distance, 0.0), short)
+    return corner * corner * (0.5 / (long * short)) + max((long - short) / 2 - distance, 0.0) * (1 / long)
+
+
+@kernel
+def _place(
+    us: Array, along: Array, bins: int, reach: int, bases: Array, upper: Array, slots: Array, voxel: Array, weights: Array
+) -> None:
+    """Advance `slots[view, cell]` for each voxel in that cell; if `voxel` is not empty, write its entry there first.
+
+    By view and voxel, `us` is the place in bins, `bases` the cell of bin 0 in its rung, and `upper` the next one's share.
+    """
+    for view in range(len(along)):
+        ux, uy = along[view, 0], along[view, 1]
+        long, short = max(abs(ux), abs(uy)), max(min(abs(ux), abs(uy)), 1e-9)
+        for index in range(us.shape[1]):
+            u = us[view, index]
+            centre = np.rint(u)
+            # Voxels that miss the detector are parked where even their blur misses it.
+            cell = bases[view, index] + min(max(int(centre), -reach - 2), bins + reach + 1)
+            entry = slots[view, cell]
+            slots[view, cell] = entry + 1
+            if len(voxel):
+                voxel[entry] = index
+                weights[entry, 0] = _strip_tail(0.5 + (u - centre), long, short)
+                weights[entry, 1] = _strip_tail(0.5 - (u - centre), long, short)
+                if weights.shape[1] == 3:
+                    weights[entry, 2] = upper[view, index]
+
+
+def support_points(support: Array) -> Array:
+    """`[voxel, (x, y)]` in voxels from the axis."""
+    rows, columns = np.nonzero(support)
+    return np.column_stack([centres(support.shape[1])[columns], centres(support.shape[0])[rows]])
 
 
 def build_system(
-    mu: Array,
     support: Array,
     voxel_cm: float,
     bins: int,
@@ -52,42 +83,35 @@ def build_system(
     radius_cm: Array,
     fwhm_cm: Callable[[Array], Array] | None,
 ) -> System:
+    """All but the attenuation, which is left empty."""
     along, towards = view_axes(angles_deg)
-    rows, columns = np.nonzero(support)
-    x, y = centres(mu.shape[2])[columns], centres(mu.shape[1])[rows]
-    u = along[:, :1] * x + along[:, 1:] * y + (bins - 1) / 2
-    centre = np.rint(u).astype(np.int64)
-    shares = [_strip_tail(0.5 + (u - centre), along), _strip_tail(0.5 - (u - centre), along)]
-
-    ladder, rung = NO_BLUR, np.zeros_like(centre)
+    points = support_points(support)
+    us = np.einsum("va,ap->vp", along, np.ascontiguousarray(points.T))
+    us += (bins - 1) / 2
+    ladder, rung, upper = NO_BLUR, np.zeros(1, np.int64), np.zeros(1)
     if fwhm_cm is not None:
-        distance_cm = np.maximum(radius_cm[:, None] - voxel_cm * (towards[:, :1] * x + towards[:, 1:] * y), 0)
-        ladder, rung, upper_share = climb(fwhm_cm(distance_cm) / (FWHM_PER_SIGMA * voxel_cm))
-        shares.append(upper_share)
+        depths = towards[:, :1] * points[:, 0] + towards[:, 1:] * points[:, 1]
+        distance_cm = np.maximum(radius_cm[:, None] - voxel_cm * depths, 0)
+        ladder, rung, upper = climb(fwhm_cm(distance_cm) / (FWHM_PER_SIGMA * voxel_cm))
     reach, rungs = int(ladder.radius[-1]), len(ladder.radius)
     pad = 2 * (reach + STRIDE) + 2
     row = packed_width(bins) + 2 * pad
+    by_pair = [np.broadcast_to(values, us.shape) for values in (rung * row + pad, upper)]
+    place = partial(_place, us, along, bins, reach, *by_pair)
 
-    # Voxels that miss the detector are parked where even their blur misses it.
-    centre = np.clip(centre, -reach - 2, bins + reach + 1)
-    cell = rung * row + pad + centre
-    key = (np.arange(len(cell))[:, None] * (rungs * row) + cell).ravel()
-    order = np.argsort(key, kind="stable")
-    counts = np.bincount(key)
-    run_key = np.flatnonzero(counts)
-    lengths = counts[run_key]
-    starts = np.r_[0, np.cumsum(lengths + lengths % 2)]
-    slots = np.arange(len(key)) + np.repeat(starts[:-1] - (np.cumsum(lengths) - lengths), lengths)
+    slots = np.zeros((len(along), rungs * row), np.int64)
+    place(slots, np.zeros(0, np.uint32), np.zeros((0, 0), np.float32))
+    view, cell = np.nonzero(slots)
+    starts = np.r_[0, np.cumsum(slots[view, cell] + slots[view, cell] % 2)]
+    slots[view, cell] = starts[:-1]
+    voxel = np.full(starts[-1], len(points), np.uint32)
+    weights = np.zeros((starts[-1], 2 + (fwhm_cm is not None)), np.float32)
+    place(slots, voxel, weights)
 
-    voxel = np.full(starts[-1], len(x), np.uint32)
-    voxel[slots] = order % len(x)
-    weights = np.zeros((starts[-1], len(shares)), np.float32)
-    weights[slots] = np.stack(shares, -1, dtype=np.float32).reshape(len(key), -1)[order]
-    views = np.zeros((len(cell) + 1, 5), np.int64)
-    views[:, 0] = np.searchsorted(run_key, np.arange(len(views)) * (rungs * row))
-    views[:-1, 1:] = np.c_[rung.min(1), np.minimum(rung.max(1) + 2, rungs), centre.min(1) - 1, centre.max(1) + 2]
-    runs = np.c_[starts, np.r_[run_key % (rungs * row), 0]].astype(np.uint32)
-
-    points = np.c_[np.r_[x, x[0]], np.r_[y, y[0]]]
-    attenuation = attenuation_factors(mu * np.float32(voxel_cm), points, voxel, starts[views[:, 0]], angles_deg)
-    return System(voxel, weights, attenuation, runs, views, ladder.taps, ladder.radius, pad, row)
+    views = np.zeros((len(along) + 1, 5), np.int64)
+    views[:, 0] = np.searchsorted(view, np.arange(len(views)))
+    places = np.column_stack([cell // row, cell % row - pad])
+    low, high = (extreme.reduceat(places, views[:-1, 0]).T for extreme in (np.minimum, np.maximum))
+    views[:-1, 1:] = np.c_[low[0], np.minimum(high[0] + 2, rungs), low[1] - 1, high[1] + 2]
+    runs = np.c_[starts, np.r_[cell, 0]].astype(np.uint32)
+    return System(voxel, weights, np.zeros((0, 0), np.float32), runs, views, ladder.taps, ladder.radius, pad, row)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -44,30 +44,36 @@ def _holds_vectors(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, step: int = LANES) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _IR_VECTOR.as_pointer()), [index])
+    steps = builder.bitcast(data, ir.ArrayType(ir.FloatType(), step).as_pointer())
+    return builder.bitcast(builder.gep(steps, [index]), _IR_VECTOR.as_pointer())
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """`array.reshape(-1, LANES)[index]` of a contiguous float32 array, unchecked."""
+def _accessors(step: int) -> tuple[Any, Any]:
+    @intrinsic
+    def read(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, signature, arguments, step), align=4, typ=_IR_VECTOR)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_IR_VECTOR)
+        return (_VECTOR(array, index), generate) if _holds_vectors(array) else None
 
-    return (_VECTOR(array, index), generate) if _holds_vectors(array) else None
+    @intrinsic
+    def write(_: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            builder.store(arguments[2], _address(context, builder, signature, arguments, step), align=4)
+
+        return (types.void(array, index, _VECTOR), generate) if _holds_vectors(array) else None
+
+    return read, write
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array.reshape(-1, LANES)[index] = value`, unchecked."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
-
-    return (types.void(array, index, _VECTOR), generate) if _holds_vectors(array) else None
+#: `load(array, index)` and `store(array, index, value)` reach `array.reshape(-1, LANES)[index]`, unchecked.
+#: The array is contiguous float32.
+load, store = _accessors(LANES)
+#: The same for `array.ravel()[index : index + LANES]`.
+load_from, store_from = _accessors(1)
 
 
 @intrinsic
@@ -96,6 +102,16 @@ above = _lanewise(lambda builder, a, floor: builder.select(builder.fcmp_ordered(
 quotient = _lanewise(
     lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, _IR_ZERO), builder.fdiv(a, b), _IR_ZERO)
 )
+
+
+@intrinsic
+def where(_: Any, test: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` in the lanes where `test` is positive, and `other` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", arguments[0], _IR_ZERO), *arguments[1:])
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR), generate
 
 
 def _define(instruction: str, *symbols: Any) -> None:
@@ -160,15 +176,15 @@ def root(_: Any, value: Any) -> Any:
 
 @intrinsic
 def decay(_: Any, depth: Any) -> Any:
-    """`exp(-depth)` within 1e-5 of itself, for depths of zero or more. It stops at 2^-64, clear of slow subnormals."""
+    """`exp(-depth)` within 4e-6 of itself, for depths of zero or more. It stops at 2^-64, clear of slow subnormals."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         power = builder.fmul(arguments[0], _constant(-1 / math.log(2)))
         power = builder.select(builder.fcmp_ordered(">", power, _constant(-64)), power, _constant(-64))
         whole = builder.fptosi(builder.fsub(power, _constant(0.5)), _IR_INTEGERS)
         rest = builder.fsub(power, builder.sitofp(whole, _IR_VECTOR))
-        series = _constant(math.log(2) ** 5 / math.factorial(5))
-        for order in reversed(range(5)):
+        series = _constant(math.log(2) ** 6 / math.factorial(6))
+        for order in reversed(range(6)):
             term = _constant(math.log(2) ** order / math.factorial(order))
             series = builder.fadd(builder.fmul(series, rest, flags=("contract",)), term, flags=("contract",))
         exponent = builder.shl(whole, ir.Constant(_IR_INTEGERS, [23] * LANES))
@@ -177,20 +193,46 @@ def decay(_: Any, depth: Any) -> Any:
     return _VECTOR(_VECTOR), generate
 
 
+def _shuffle(builder: Any, left: Any, right: Any, picks: Iterable[int]) -> Any:
+    order = list(picks)
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
+
+
 @intrinsic
-def lookup(_: Any, array: Any, start: Any, positions: Any) -> Any:
-    """`array.ravel()[start + int(position)]` for each lane, unchecked."""
+def lookup(_: Any, table: Any, start: Any, positions: Any) -> Any:
+    """The four columns of `table.reshape(-1, 4)[start + int(positions)]`, as four vectors; unchecked.
+
+    Fetching whole rows and transposing them costs about as much as gathering one column.
+    """
+    result = types.UniTuple(_VECTOR, 4)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        first = builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
-        indices, found = builder.fptosi(arguments[2], _IR_INTEGERS), _IR_ZERO
-        for lane in map(ir.IntType(32), range(LANES)):
-            value = builder.load(builder.gep(first, [builder.extract_element(indices, lane)]))
-            found = builder.insert_element(found, value, lane)
-        return found
+        row = ir.VectorType(ir.FloatType(), 4)
+        first = builder.bitcast(_address(context, builder, signature, arguments, 4), cgutils.voidptr_t)
+        offsets = builder.shl(builder.fptosi(arguments[2], _IR_INTEGERS), ir.Constant(_IR_INTEGERS, [4] * LANES))
+        pairs = builder.bitcast(offsets, ir.VectorType(ir.IntType(64), LANES // 2))
+        rows = []
+        for pair in (builder.extract_element(pairs, ir.IntType(32)(index)) for index in range(LANES // 2)):
+            for offset in (builder.and_(pair, pair.type(2**32 - 1)), builder.lshr(pair, pair.type(32))):
+                address = builder.bitcast(builder.gep(first, [offset]), row.as_pointer())
+                rows.append(builder.load(address, align=4, typ=row))
 
-    return (_VECTOR(array, start, _VECTOR), generate) if _holds_vectors(array) else None
+        def joined(parts: list[Any]) -> Any:
+            halves = [_shuffle(builder, *parts[k : k + 2], range(8)) for k in (0, 2)]
+            return _shuffle(builder, *halves, range(LANES))
+
+        def within_fours(left: Any, right: Any, picks: tuple[int, ...]) -> Any:
+            return _shuffle(builder, left, right, (four + pick for four in range(0, LANES, 4) for pick in picks))
+
+        a, b, c, d = (joined(rows[k::4]) for k in range(4))
+        columns = [
+            within_fours(within_fours(a, b, half), within_fours(c, d, half), column)
+            for half in ((0, 16, 1, 17), (2, 18, 3, 19))
+            for column in ((0, 1, 16, 17), (2, 3, 18, 19))
+        ]
+        return context.make_tuple(builder, result, columns)
+
+    return (result(table, start, _VECTOR), generate) if _holds_vectors(table) else None
 
 
 @intrinsic

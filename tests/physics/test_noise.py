@@ -17,9 +17,18 @@ def test_counts_follow_the_poisson_distribution(mean):
     assert abs(counts.mean(dtype=float) - mean) < 4 * np.sqrt(mean / counts.size)
 
 
+def splitmix(bits):
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> shift) * factor
+    return bits
+
+
 def test_each_count_is_the_exact_quantile_of_its_uniform_number():
     means = np.exp(np.random.default_rng(0).uniform(np.log(1e-3), np.log(1e5), 60_000)).astype(np.float32)
-    uniforms = [noise._uniform(np.uint64(7), number) for number in np.arange(len(means), dtype=np.uint64)]
+    bits = splitmix(
+        splitmix(np.array([7], np.uint64)) + splitmix(np.arange(1, 60_001, dtype=np.uint64) * 0x9E3779B97F4A7C15)
+    )
+    uniforms = ((bits >> 12) + 0.5) / 2**52
     np.testing.assert_array_equal(poisson(means[None], [7])[0], stats.poisson.ppf(uniforms, means.astype(float)))
 
 

@@ -129,6 +129,14 @@ def test_a_source_gets_what_it_would_alone_in_proportion_to_its_activity():
     assert np.allclose(1000 * np.array(run())[:, 0], alone, rtol=1e-4, atol=1e-12)
 
 
+def test_threads_change_no_bit(monkeypatch):
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr("spectfarm.simd.threads._limit", threads)
+        results.append(run(histories=70_000))
+    assert np.array_equal(*results)
+
+
 def test_a_source_without_activity_gives_no_counts():
     assert not np.any(run(activity=np.zeros(SHAPE)))
 

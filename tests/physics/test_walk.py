@@ -66,7 +66,7 @@ def test_parts_of_a_walk_make_up_the_whole():
         np.concatenate(list(body.walk(activity, {70: 2, 167: 1}, 9000, 1, part=part)))
         for part in (None, range(3333), range(3333, 9000))
     )
-    assert np.array_equal(whole, np.concatenate(parts))
+    assert sorted(whole.tolist()) == sorted(np.concatenate(parts).tolist())
 
 
 @pytest.mark.parametrize(("tissue", "material"), [(0, WATER), (1, BONE)])

@@ -1,5 +1,6 @@
 import numba
 import numpy as np
+import pytest
 
 from spectfarm.simd import LANES, decay, load, lookup, prefetch, root, store
 
@@ -30,7 +31,8 @@ def test_numbers_mix_with_vectors_on_either_side():
     assert np.array_equal(mapped(root, values), np.sqrt(values))
 
 
-def test_lookup_truncates_each_position():
-    table, positions = np.arange(100, dtype=np.float32) ** 2, np.linspace(40, 0, LANES, dtype=np.float32)
-    found = mapped(numba.njit(lambda x, table: lookup(table, 7, x)), positions, table)
-    assert np.array_equal(found, table[7 + positions.astype(int)])
+@pytest.mark.parametrize("column", range(4))
+def test_lookup_truncates_each_position(column):
+    table, positions = np.arange(400, dtype=np.float32).reshape(-1, 4) ** 2, np.linspace(40, 0, LANES, dtype=np.float32)
+    found = mapped(numba.njit(lambda x, table: lookup(table, 7, x)[column]), positions, table)
+    assert np.array_equal(found, table[7 + positions.astype(int), column])

@@ -13,7 +13,8 @@ from scipy import special
 
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
-from spectfarm.simd import inline, kernel
+from spectfarm.physics.streams import GOLDEN, as_uniform, scramble
+from spectfarm.simd import inline, kernel, unsigned
 from spectfarm.simd.threads import in_parts, thread_count
 
 LARGEST_MEAN = 1e9
@@ -58,20 +59,6 @@ def _normal_table() -> Array:
     error = 1.5 * sag + 1e-9
     error[:_TAIL] = error[-_TAIL:] = 1e9
     return np.c_[quantile[:-1], np.diff(quantile), error]
-
-
-@inline
-def _scramble(bits: np.uint64) -> np.uint64:
-    """SplitMix64's output function."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@inline
-def _uniform(stream: np.uint64, number: np.uint64) -> float:
-    bits = _scramble(_scramble(stream) + _scramble((number + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)))
-    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @inline
@@ -126,30 +113,42 @@ def _search(mean: float, uniform: float, count: float) -> float:
 
 @kernel
 def _draw(means: Array, streams: Array, numbers: Array, table: Array, counts: Array) -> None:
-    """Each pass over a stretch of bins is a loop of its own, so that it vectorises."""
-    uniforms, normals, slack = np.empty(_STRETCH), np.empty(_STRETCH), np.empty(_STRETCH)
-    for row in range(len(means)):
-        stream = streams[row]
-        for first in range(0, len(numbers), _STRETCH):
-            bins = numbers[first : first + _STRETCH]
-            mean, count, large = means[row, first:], counts[row, first:], 0
+    """A stretch of bins is sorted into small and large means. Each pass is a loop of its own, so that it vectorises."""
+    hashed, uniforms = np.empty(_STRETCH, np.uint64), np.empty(_STRETCH)
+    places, rates, chosen = np.empty((2, _STRETCH), np.uint32), np.empty((2, _STRETCH)), np.empty((2, _STRETCH))
+    found, slack = np.empty((2, _STRETCH)), np.empty((2, _STRETCH))
+    for first in range(0, len(numbers), _STRETCH):
+        bins = numbers[first : first + _STRETCH]
+        for i in range(len(bins)):
+            hashed[i] = scramble((bins[i] + np.uint64(1)) * GOLDEN)
+        for row in range(len(means)):
+            mean, count, stream = means[row, first:], counts[row, first:], scramble(streams[row])
+            small = large = 0
             for i in range(len(bins)):
-                uniforms[i] = _uniform(stream, bins[i])
+                uniforms[i], count[i] = as_uniform(scramble(stream + hashed[i])), 0
+            for i in range(len(bins)):
+                places[0, unsigned(small)] = places[1, unsigned(large)] = i
+                # The chance of no count is at least 1 - mean.
+                small += (mean[i] <= _SMALL_MEAN) & (mean[i] > 1 - uniforms[i])
                 large += mean[i] > _SMALL_MEAN
-            for i in range(len(bins) if large < len(bins) else 0):
-                count[i] = _count_small(np.float64(min(mean[i], np.float32(_SMALL_MEAN))), uniforms[i])
-            for i in range(len(bins) if large else 0):
-                place = uniforms[i] * _CELLS
-                cell = np.uint64(np.int64(place))
-                normals[i], slack[i] = table[cell, 0] + table[cell, 1] * (place - np.floor(place)), table[cell, 2]
-            for i in range(len(bins) if large else 0):
-                rate = np.float64(max(mean[i], np.float32(_SMALL_MEAN)))
-                value, error = _expand(rate, normals[i])
-                whole = np.floor(value)
+            for kind, size in enumerate((small, large)):
+                for i in range(size):
+                    rates[kind, i], chosen[kind, i] = mean[places[kind, i]], uniforms[places[kind, i]]
+            for i in range(small):
+                found[0, i] = _count_small(rates[0, i], chosen[0, i])
+                slack[0, i] = _TERMS - found[0, i]
+            for i in range(large):
+                place = chosen[1, i] * _CELLS
+                cell = unsigned(np.int64(place))
+                found[1, i], slack[1, i] = table[cell, 0] + table[cell, 1] * (place - np.floor(place)), table[cell, 2]
+            for i in range(large):
+                value, error = _expand(rates[1, i], found[1, i])
+                found[1, i] = np.floor(value)
                 # The expansion's slope in the normal quantile is under twice the root of the mean.
-                slack[i] = 0.5 - abs(value - whole - 0.5) - error - 2 * math.sqrt(rate) * slack[i]
-                count[i] = whole if mean[i] > _SMALL_MEAN else count[i]
-            for i in range(len(bins)):
-                is_large = mean[i] > _SMALL_MEAN
-                if (is_large & (slack[i] <= 0)) | ((not is_large) & (count[i] == _TERMS)):
-                    count[i] = _search(np.float64(mean[i]), uniforms[i], np.float64(count[i]))
+                slack[1, i] = 0.5 - abs(value - found[1, i] - 0.5) - error - 2 * math.sqrt(rates[1, i]) * slack[1, i]
+            for kind, size in enumerate((small, large)):
+                for i in range(size):
+                    certain = slack[kind, i] > 0
+                    count[places[kind, i]] = (
+                        found[kind, i] if certain else _search(rates[kind, i], chosen[kind, i], found[kind, i])
+                    )

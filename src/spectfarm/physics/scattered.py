@@ -56,16 +56,17 @@ def scattered_counts(activity: Array, acquisition: Acquisition, histories: int, 
         photons_per_history = float(activity[source].sum(dtype=float)) * sum(lines_kev.values()) / histories
         for first in range(0, len(channels), _TALLIES_PER_WALK):
             together = channels[first : first + _TALLIES_PER_WALK]
+            efficiencies, sums = np.array([channel.efficiency for channel in together]), None
             for history in range(0, histories, _HISTORIES_PER_SUM):
-                tallies = Tallies(cells, np.array([channel.efficiency for channel in together]))
+                tallies = Tallies(cells, efficiencies)
                 part = range(history, min(history + _HISTORIES_PER_SUM, histories))
                 for sites in body.walk(activity[source], lines_kev, histories, seed, tallies.floor_kev, part):
                     tallies.score(sites)
-                for channel, sent in zip(together, tallies.counts, strict=True):
-                    sent *= photons_per_history
-                    if channel.unscattered and not history:
-                        sent += (
-                            cells.transmitted(channel.unscattered) * gather(activity[source], cells.voxels)[..., None]
-                        )
-                    channel.counts[source] += channel.spreading(sent)
+                sums = tallies.counts if sums is None else np.add(sums, tallies.counts, out=sums)
+            assert sums is not None
+            for channel, sent in zip(together, sums, strict=True):
+                sent *= photons_per_history
+                if channel.unscattered:
+                    sent += cells.transmitted(channel.unscattered) * gather(activity[source], cells.voxels)[..., None]
+                channel.counts[source] = channel.spreading(sent)
     return scatter, xray

@@ -8,7 +8,7 @@ import numpy as np
 from spectfarm.geometry import Array
 from spectfarm.simd import inline
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: `spread` repeats itself after this many histories.
 MOST_HISTORIES = 2**32
 
@@ -36,7 +36,7 @@ def stream_keys(seed: int) -> Array:
 
 
 @inline
-def _mix(bits: np.uint64) -> np.uint64:
+def scramble(bits: np.uint64) -> np.uint64:
     """SplitMix64's output function."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -44,21 +44,21 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 
 @inline
-def _uniform(bits: np.uint64) -> np.float64:
+def as_uniform(bits: np.uint64) -> np.float64:
     return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @inline
 def start(keys: Array, history: int) -> np.uint64:
     """The state from which a history draws."""
-    return _mix(keys[-1] + np.uint64(history) * _GOLDEN)
+    return scramble(keys[-1] + np.uint64(history) * GOLDEN)
 
 
 @inline
 def draw(state: np.uint64) -> tuple[np.float64, np.uint64]:
     """A uniform number in (0, 1) and the next state."""
-    state += _GOLDEN
-    return _uniform(_mix(state)), state
+    state += GOLDEN
+    return as_uniform(scramble(state)), state
 
 
 @inline
@@ -67,4 +67,4 @@ def spread(keys: Array, history: int, dimension: int) -> np.float64:
     bits = keys[dimension]
     for byte in range(4):
         bits ^= _SOBOL[dimension, byte, history >> 8 * byte & 255]
-    return _uniform(bits)
+    return as_uniform(bits)

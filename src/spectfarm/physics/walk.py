@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,15 +22,18 @@ from spectfarm.physics.interactions import (
 from spectfarm.physics.isotopes import Lines
 from spectfarm.physics.materials import BONE, WATER
 from spectfarm.physics.streams import draw, spread, start, stream_keys
-from spectfarm.simd import inline, kernel
+from spectfarm.simd import inline, kernel, unsigned
+from spectfarm.simd.threads import in_parts, thread_count
 
 #: A site's columns: its position in cm; the photon's direction, energy in keV and weight as it arrives (a history
 #: starts with weight 1); and the tissue that it strikes, 0 for water and 1 for bone.
 X, Y, Z, DX, DY, DZ, ENERGY, WEIGHT, TISSUE = range(9)
 
-_BLOCK = 8192
-# By then Compton losses have taken any photon below `ABSORBED_KEV`.
-_MOST_SITES = 128
+# While a photon is followed, these stand in the place of the tissue: the uniform numbers of its next step.
+_FLIGHT, _CHOICE = WEIGHT + 1, WEIGHT + 2
+
+# Photons are followed this many at a time, which fit a core's cache, and a thread is handed this many such blocks.
+_BLOCK, _BLOCKS_PER_THREAD = 2048, 8
 _ROULETTE_WEIGHT = 0.5
 
 
@@ -63,8 +66,9 @@ class Body:
     ) -> Iterator[Array]:
         """Blocks `[site, column]`, float32, of the interactions of `histories` photons from `activity[z, y, x]`.
 
-        A photon is dropped when it falls below `floor_kev`; no other site changes with the floor. `part` picks some
-        of the histories. Emission is stratified over the voxels and quasi-random in direction, line and first flight.
+        A photon is dropped when it falls below `floor_kev`; neither that nor the number of threads changes the
+        other sites or their order. `part` picks some of the histories. Emission is stratified over the voxels and
+        quasi-random in direction, line and first flight.
         """
         voxels = np.flatnonzero(activity)
         if not voxels.size or not self.majorant_per_cm.any():
@@ -80,11 +84,22 @@ class Body:
         tables, keys = tissue_tables(), stream_keys(seed)
         cosines = tables.cosines.reshape(-1, *tables.cosines.shape[2:])
         medium = (self.densities, self.voxel_cm, self.majorant_per_cm, tables.cross_sections, cosines)
-        history, stop = (0, histories) if part is None else (part.start, part.stop)
-        while history < stop:
-            sites = np.empty((_BLOCK + _MOST_SITES, TISSUE + 1), np.float32)
-            count, history = _walk(*source, *medium, keys, max(float(floor_kev), ABSORBED_KEV), history, stop, sites)
-            yield sites[:count]
+        floor_kev, part, threads = max(float(floor_kev), ABSORBED_KEV), part or range(histories), thread_count()
+        firsts, together = part[::_BLOCK], _BLOCKS_PER_THREAD * threads
+
+        def follow(blocks: range, found: list[list[Array]], thread: int, begin: int, end: int) -> None:
+            for first in blocks[begin:end]:
+                photons, states = _emit(*source, self.densities, keys, first, min(first + _BLOCK, part.stop))
+                alive = np.flatnonzero(photons[:, ENERGY] >= floor_kev).astype(np.uint32)
+                while len(alive):
+                    sites, alive = _follow(photons, states, alive, *medium, floor_kev)
+                    found[thread].append(sites)
+
+        for block in range(0, len(firsts), together):
+            blocks = firsts[block : block + together]
+            found: list[list[Array]] = [[np.empty((0, TISSUE + 1), np.float32)] for _ in range(threads)]
+            in_parts(partial(follow, blocks, found), len(blocks), threads)
+            yield np.concatenate([sites for some in found for sites in some])
 
 
 @inline
@@ -95,76 +110,112 @@ def _first_above(cumulative: Array, value: float, index: int) -> int:
 
 
 @kernel
-def _walk(
+def _emit(
     voxels: Array,
     histories_up_to: Array,
     lines_kev: Array,
     lines_up_to: Array,
     densities: Array,
+    keys: Array,
+    first: int,
+    stop: int,
+) -> tuple[Array, Array]:
+    """The photons `[history, column]` as they set out, in units of voxels, and the states of their random streams."""
+    _, ny, nx = densities.shape[:3]
+    photons, states = np.empty((stop - first, _CHOICE + 1)), np.empty(stop - first, np.uint64)
+    source, beyond = 0, len(voxels)
+    while beyond - source > 1:
+        middle = (source + beyond) // 2
+        source, beyond = (middle, beyond) if histories_up_to[middle] <= first else (source, middle)
+
+    for history in range(first, stop):
+        i = unsigned(history - first)
+        uniform, state = draw(start(keys, history))
+        source = _first_above(histories_up_to, history + uniform, source)
+        x, state = draw(state)
+        y, state = draw(state)
+        z, states[i] = draw(state)
+        row, column = divmod(unsigned(voxels[source]), unsigned(nx))
+        photons[i, X], photons[i, Y], photons[i, Z] = x + column, y + row % unsigned(ny), z + row // unsigned(ny)
+        photons[i, DX], photons[i, DY], photons[i, DZ] = deflect(
+            0.0, 0.0, 1.0, 2 * spread(keys, history, 0) - 1, spread(keys, history, 1)
+        )
+        photons[i, ENERGY], photons[i, WEIGHT] = lines_kev[_first_above(lines_up_to, spread(keys, history, 3), 0)], 1.0
+        photons[i, _FLIGHT], photons[i, _CHOICE] = spread(keys, history, 2), spread(keys, history, 4)
+    return photons, states
+
+
+@kernel
+def _follow(
+    photons: Array,
+    states: Array,
+    alive: Array,
+    densities: Array,
     voxel_cm: float,
     majorant_per_cm: Array,
     cross_sections: Array,
     cosines: Array,
-    keys: Array,
     floor_kev: float,
-    history: int,
-    stop: int,
-    sites: Array,
-) -> tuple[int, int]:
-    """Woodcock tracking, in units of voxels, until `sites` is nearly full. Returns their count and the next history."""
+) -> tuple[Array, Array]:
+    """Woodcock tracking of the photons listed in `alive`. Returns some sites, and the photons still to be followed.
+
+    All take a step, then those that struck tissue scatter. Each is written to its next list whether or not it belongs
+    there, and only counted if it does: a branch on a random number would cost more than the step.
+    """
     nz, ny, nx = densities.shape[:3]
-    count, source, beyond = 0, 0, len(voxels)
-    while beyond - source > 1:
-        middle = (source + beyond) // 2
-        source, beyond = (middle, beyond) if histories_up_to[middle] <= history else (source, middle)
+    sites, count = np.empty((3 * len(photons), TISSUE + 1), np.float32), 0
+    struck, tissues, left = np.empty(len(alive), np.uint32), np.empty(len(alive), np.uint8), len(alive)
+    while left and count + left <= len(sites):
+        inside = 0
+        for k in range(left):
+            i = alive[unsigned(k)]
+            level = unsigned(energy_index(photons[i, ENERGY]))
+            step = -math.log(photons[i, _FLIGHT]) / (majorant_per_cm[level] * voxel_cm)
+            x = photons[i, X] + step * photons[i, DX]
+            y = photons[i, Y] + step * photons[i, DY]
+            z = photons[i, Z] + step * photons[i, DZ]
+            photons[i, X], photons[i, Y], photons[i, Z], alive[unsigned(inside)] = x, y, z, i
+            inside += (min(x, y, z) >= 0) & (max(x - nx, y - ny, z - nz) < 0)
 
-    while history < stop and count < _BLOCK:
-        state = start(keys, history)
-        uniform, state = draw(state)
-        source = _first_above(histories_up_to, history + uniform, source)
-        x, state = draw(state)
-        y, state = draw(state)
-        z, state = draw(state)
-        x, y, z = x + voxels[source] % nx, y + voxels[source] // nx % ny, z + voxels[source] // (nx * ny)
-        dx, dy, dz = deflect(0.0, 0.0, 1.0, 2 * spread(keys, history, 0) - 1, spread(keys, history, 1))
-        energy, weight = lines_kev[_first_above(lines_up_to, spread(keys, history, 3), 0)], 1.0
-        flight, choice = spread(keys, history, 2), spread(keys, history, 4)
-        history, full = history + 1, count + _MOST_SITES
+        left = hits = 0
+        for k in range(inside):
+            i = alive[unsigned(k)]
+            level = unsigned(energy_index(photons[i, ENERGY]))
+            x, y, z = unsigned(int(photons[i, X])), unsigned(int(photons[i, Y])), unsigned(int(photons[i, Z]))
+            mu_water = densities[z, y, x, 0] * cross_sections[0, level, TOTAL]
+            mu_bone = densities[z, y, x, 1] * cross_sections[1, level, TOTAL]
+            chosen = photons[i, _CHOICE] * majorant_per_cm[level]
+            photons[i, _FLIGHT], state = draw(states[i])
+            photons[i, _CHOICE], states[i] = draw(state)
+            alive[unsigned(left)], struck[unsigned(hits)], tissues[unsigned(hits)] = i, i, chosen >= mu_water
+            hit = chosen < mu_water + mu_bone
+            left, hits = left + (not hit), hits + hit
 
-        while energy >= floor_kev and count < full:
-            level = energy_index(energy)
-            step = -math.log(flight) / (majorant_per_cm[level] * voxel_cm)
-            x, y, z = x + step * dx, y + step * dy, z + step * dz
-            if not (0 <= x < nx and 0 <= y < ny and 0 <= z < nz):
-                break
-            mu_water = densities[int(z), int(y), int(x), 0] * cross_sections[0, level, TOTAL]
-            mu_bone = densities[int(z), int(y), int(x), 1] * cross_sections[1, level, TOTAL]
-            struck = choice * majorant_per_cm[level]
-            flight, state = draw(state)
-            choice, state = draw(state)
-            if struck >= mu_water + mu_bone:
-                continue
-
-            tissue = 0 if struck < mu_water else 1
-            sites[count, X], sites[count, DX] = (x - nx / 2) * voxel_cm, dx
-            sites[count, Y], sites[count, DY] = (y - ny / 2) * voxel_cm, dy
-            sites[count, Z], sites[count, DZ] = (z - nz / 2) * voxel_cm, dz
-            sites[count, ENERGY], sites[count, WEIGHT], sites[count, TISSUE] = energy, weight, tissue
-            count += 1
+        for k in range(hits):
+            i, tissue, site = struck[unsigned(k)], tissues[unsigned(k)], unsigned(count + k)
+            dx, dy, dz, energy = photons[i, DX], photons[i, DY], photons[i, DZ], photons[i, ENERGY]
+            sites[site, X], sites[site, DX] = (photons[i, X] - nx / 2) * voxel_cm, dx
+            sites[site, Y], sites[site, DY] = (photons[i, Y] - ny / 2) * voxel_cm, dy
+            sites[site, Z], sites[site, DZ] = (photons[i, Z] - nz / 2) * voxel_cm, dz
+            sites[site, ENERGY], sites[site, WEIGHT], sites[site, TISSUE] = energy, photons[i, WEIGHT], tissue
 
             # Absorption lowers the weight, and roulette ends the photons that are no longer worth following.
+            level, state = unsigned(energy_index(energy)), states[i]
             scattering = cross_sections[tissue, level, COMPTON] + cross_sections[tissue, level, RAYLEIGH]
-            weight *= scattering / cross_sections[tissue, level, TOTAL]
+            weight = photons[i, WEIGHT] * (scattering / cross_sections[tissue, level, TOTAL])
             if weight < _ROULETTE_WEIGHT:
                 uniform, state = draw(state)
                 if uniform > weight:
-                    break
+                    continue
                 weight = 1.0
             uniform, state = draw(state)
             process = COMPTON if uniform * scattering < cross_sections[tissue, level, COMPTON] else RAYLEIGH
             uniform, state = draw(state)
             cosine = draw_cosine(cosines, 2 * tissue + process, energy, uniform)
             energy *= compton_ratio(energy, cosine) if process == COMPTON else 1.0
-            uniform, state = draw(state)
-            dx, dy, dz = deflect(dx, dy, dz, cosine, uniform)
-    return count, history
+            uniform, states[i] = draw(state)
+            photons[i, DX], photons[i, DY], photons[i, DZ] = deflect(dx, dy, dz, cosine, uniform)
+            photons[i, ENERGY], photons[i, WEIGHT], alive[unsigned(left)] = energy, weight, i
+            left += energy >= floor_kev
+        count += hits
+    return sites[:count], alive[:left]

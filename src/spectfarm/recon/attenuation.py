@@ -10,7 +10,7 @@ from spectfarm.simd.threads import in_parts, thread_count
 def attenuation_factors(
     mu: Array, points: Array, voxel: Array, view_starts: Array, angles_deg: Array, slices_in_lanes: bool
 ) -> Array:
-    """`exp(-integral of mu)` from each entry's voxel centre to its view's detector: `[z, entry]` or `[layer, entry, z]`.
+    """`exp(-integral of mu)` from each entry's voxel centre to its view's detector, as `System` holds it.
 
     `mu` is `[z, y, x]` per voxel, `points` is `[voxel, (x, y)]` in voxels, and `voxel` lists the entries view by
     view. The map is turned to face the detector, summed along depth, and read at the voxel centres.

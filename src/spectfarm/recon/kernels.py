@@ -13,11 +13,24 @@ import numpy as np
 
 from spectfarm.geometry import Array
 from spectfarm.recon.system import STRIDE, System
-from spectfarm.simd import LANES, above, inline, kernel, load, load_from, quotient, splat, store, store_from, where
+from spectfarm.simd import (
+    LANES,
+    above,
+    inline,
+    kernel,
+    load,
+    load_from,
+    quotient,
+    splat,
+    store,
+    store_from,
+    unsigned,
+    where,
+)
 
 # Estimates that decay below this become zero, since arithmetic on denormal numbers is very slow.
 _TINY = 1e-25
-_u = np.uint64  # Numba checks signed indices for wrap-around.
+_u = unsigned
 
 
 @inline
@@ -191,7 +204,7 @@ def back(
     sums: Array,
     gain: Array,
 ) -> None:
-    """`volume += H' projections`; or, given a `gain[layer, voxel]`, `volume *= gain * H' projections` where it is positive.
+    """`volume += H' projections`; or, given a `gain`, `volume *= gain * H' projections` where it is positive.
 
     Only `volume[begin:end]` is touched. `sums` is one layer of zeros, and is left so.
     """

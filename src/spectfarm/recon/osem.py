@@ -115,7 +115,9 @@ class _Samples:
         if matrix.shape[1] != voxels:
             raise InputError(f"readout has {matrix.shape[1]} columns. It needs {voxels}, one for each voxel.")
         terms = matrix.tocoo()
-        self._readout = pack_readout(terms.row, terms.col, terms.data, matrix.shape[0], projector.volume_shape[0], projector.support)
+        self._readout = pack_readout(
+            terms.row, terms.col, terms.data, matrix.shape[0], projector.volume_shape[0], projector.support
+        )
         self._kept = kept
         self._packs: dict[range, Array] = {}
 

@@ -45,11 +45,20 @@ def _strip_tail(distance: float, long: float, short: float) -> float:
 
 @kernel
 def _place(
-    us: Array, along: Array, bins: int, reach: int, bases: Array, upper: Array, slots: Array, voxel: Array, weights: Array
+    us: Array,
+    along: Array,
+    bins: int,
+    reach: int,
+    bases: Array,
+    upper: Array,
+    slots: Array,
+    voxel: Array,
+    weights: Array,
 ) -> None:
     """Advance `slots[view, cell]` for each voxel in that cell; if `voxel` is not empty, write its entry there first.
 
-    By view and voxel, `us` is the place in bins, `bases` the cell of bin 0 in its rung, and `upper` the next one's share.
+    For each view and voxel: `us` is the place in bins, `bases` the cell of bin 0 in its rung, and `upper` the share
+    of the next rung.
     """
     for view in range(len(along)):
         ux, uy = along[view, 0], along[view, 1]

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
+
+#: Numba checks a signed index for wrap-around, and spares an unsigned one.
+unsigned = np.uint64
 
 # Holding the GIL would starve a Dask worker's heartbeat. Contraction allows fused multiply-add and no reordering.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}

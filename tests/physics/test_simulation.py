@@ -213,6 +213,6 @@ def test_bad_arguments_are_refused_by_name(name, value):
 def test_importing_compiles_and_tabulates_nothing():
     script = (
         "from spectfarm.physics import collimator, interactions, walk;"
-        "print(interactions.interactions.cache_info().currsize, collimator._track.signatures, walk._walk.signatures)"
+        "print(interactions.interactions.cache_info().currsize, collimator._track.signatures, walk._follow.signatures)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "0 [] []"

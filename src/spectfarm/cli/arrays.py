@@ -145,7 +145,7 @@ def export(
         fraction=fraction,
         on=on,
     )
-    print(f"Wrote the {what.value} to {output}.", file=sys.stderr)
+    print(f"Wrote the {'training set' if what == Exported.training else what.value} to {output}.", file=sys.stderr)
 
 
 COMMANDS = (reconstruct, observe, export)

@@ -117,11 +117,9 @@ class Block(ABC):
 
 
 class ImageBlock(Block):
-    """An image in each lane, over a range of slices that needs no other slice."""
+    """An image in each lane, over a range of slices that needs no other slice. Spare lanes keep what they held."""
 
     def _transfer(self, plain: Array, slice_step: int, places: Array, packed: Array, unpack: bool) -> None:
-        if not unpack and self.size < LANES:
-            packed.fill(0)
         flat = plain[self.images].reshape(self.size, -1)
         rows = packed.reshape(len(packed), -1, LANES)
 

@@ -13,7 +13,7 @@ from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.recon.arguments import require_non_negative, stacked
 from spectfarm.recon.block import Block
-from spectfarm.recon.packing import pack_readout
+from spectfarm.recon.packing import Readout, pack_readout
 from spectfarm.recon.projector import Projector
 from spectfarm.simd import vectors
 
@@ -114,10 +114,7 @@ class _Samples:
         voxels = int(np.prod(projector.volume_shape))
         if matrix.shape[1] != voxels:
             raise InputError(f"readout has {matrix.shape[1]} columns. It needs {voxels}, one for each voxel.")
-        terms = matrix.tocoo()
-        self._readout = pack_readout(
-            terms.row, terms.col, terms.data, matrix.shape[0], projector.volume_shape[0], projector.support
-        )
+        self._readout = pack_readout(matrix, projector.volume_shape[0], projector.support)
         self._kept = kept
         self._packs: dict[range, Array] = {}
 
@@ -138,13 +135,18 @@ class _PackedScatter:
     def __init__(self, model: ScatterModel, projector: Projector) -> None:
         self._model, shrink = model, getattr(model, "shrink", 1)
         self._shape = tuple(-(-length // shrink) for length in projector.volume_shape)
-        fine = np.nonzero(np.broadcast_to(projector.support, projector.volume_shape))
-        cubes = np.ravel_multi_index(tuple(index // shrink for index in fine), self._shape)
-        terms = cubes, np.ravel_multi_index(fine, projector.volume_shape), np.ones(len(cubes))
-        readout = pack_readout(*terms, math.prod(self._shape), projector.volume_shape[0], projector.support)
-        # Summing the whole estimate is bound by memory, which is fastest when read in order.
-        in_order = np.lexsort((readout.voxel, fine[0]))
-        self._readout = readout._replace(sample=readout.sample[in_order], voxel=readout.voxel[in_order])
+        # Summing the whole estimate is bound by memory, so the voxels are listed in the order in which they lie.
+        slices, (rows, columns) = projector.volume_shape[0], np.nonzero(projector.support)
+        cubes = np.ravel_multi_index(
+            (np.arange(slices)[:, None] // shrink, rows // shrink, columns // shrink), self._shape
+        )
+        self._readout = Readout(
+            np.arange(slices + 1) * len(rows),
+            cubes.ravel().astype(np.uint32),
+            np.tile(np.arange(len(rows), dtype=np.uint32), slices),
+            np.ones(cubes.size, np.float32),
+            math.prod(self._shape),
+        )
 
     def add(self, block: Block, views: Array, expected: Array) -> None:
         estimate = vectors(*self._shape)

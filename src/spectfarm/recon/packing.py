@@ -1,11 +1,14 @@
 """Moving images between the layout that users see and the kernels' own, which has the image innermost."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from spectfarm.geometry import Array
 from spectfarm.simd import kernel, load, splat, store
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _TILE = 128
 
@@ -32,7 +35,7 @@ def transfer(plain: Array, first_slice: int, slice_step: int, places: Array, pac
 
 
 class Readout(NamedTuple):
-    """Weighted sums of voxels, listed slice by slice and within that by sample."""
+    """Weighted sums of voxels, listed slice by slice; runs of terms of one sample are summed before they are stored."""
 
     slice_starts: Array
     sample: Array
@@ -41,17 +44,18 @@ class Readout(NamedTuple):
     samples: int
 
 
-def pack_readout(sample: Array, voxel: Array, weight: Array, samples: int, slices: int, support: Array) -> Readout:
-    """From the terms of a sparse `[sample, z * y * x]` matrix; voxels outside the support are zero."""
-    z, place = np.divmod(voxel, support.size)
+def pack_readout(matrix: "sparse.sparray", slices: int, support: Array) -> Readout:
+    """From a sparse `[sample, z * y * x]` matrix; voxels outside the support are zero."""
+    terms = matrix.tocoo()
+    z, place = np.divmod(terms.col, support.size)
     kept = np.flatnonzero(support.ravel()[place])
-    kept = kept[np.lexsort((sample[kept], z[kept]))]
+    kept = kept[np.lexsort((terms.row[kept], z[kept]))]
     return Readout(
         np.searchsorted(z[kept], np.arange(slices + 1)),
-        sample[kept].astype(np.uint32),
+        terms.row[kept].astype(np.uint32),
         (np.cumsum(support) - 1)[place[kept]].astype(np.uint32),
-        weight[kept].astype(np.float32),
-        samples,
+        terms.data[kept].astype(np.float32),
+        terms.shape[0],
     )
 
 

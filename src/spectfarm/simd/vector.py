@@ -218,8 +218,8 @@ def lookup(_: Any, table: Any, start: Any, positions: Any) -> Any:
                 rows.append(builder.load(address, align=4, typ=row))
 
         def joined(parts: list[Any]) -> Any:
-            halves = [_shuffle(builder, *parts[k : k + 2], range(8)) for k in (0, 2)]
-            return _shuffle(builder, *halves, range(LANES))
+            halves = [_shuffle(builder, parts[k], parts[k + 1], range(8)) for k in (0, 2)]
+            return _shuffle(builder, halves[0], halves[1], range(LANES))
 
         def within_fours(left: Any, right: Any, picks: tuple[int, ...]) -> Any:
             return _shuffle(builder, left, right, (four + pick for four in range(0, LANES, 4) for pick in picks))

@@ -49,7 +49,7 @@ def write_counts(header, counts, voxel_cm, angles_deg, radius_cm):
     write_interfile(header, counts, keys)
 
 
-def reconstruct(prefix, folder, mu, voxel_cm, subsets, iterations, sigma_line_cm=None):
+def reconstruct(prefix, folder, mu, voxel_cm, subsets, iterations, sigma_line_cm=None, cut_sigmas=2):
     """OS-EM of `folder/counts.hs` on one thread, with the matrix cached and body voxels only.
 
     `sigma_line_cm` is the blur's (slope, intercept). Returns the volume, the CPU seconds in all, and the seconds that
@@ -62,7 +62,7 @@ def reconstruct(prefix, folder, mu, voxel_cm, subsets, iterations, sigma_line_cm
         "psf type": "3D" if sigma_line_cm else "Geometrical",
         "collimator slope": slope,
         "collimator sigma 0(cm)": intercept,
-        "maximum number of sigmas": 2,
+        "maximum number of sigmas": cut_sigmas,
         "attenuation type": "Simple",
         "attenuation map": "mu.hv",
         "mask type": "Attenuation Map",

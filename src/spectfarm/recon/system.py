@@ -45,36 +45,27 @@ def _strip_tail(distance: float, long: float, short: float) -> float:
 
 @kernel
 def _place(
-    us: Array,
-    along: Array,
-    bins: int,
-    reach: int,
-    bases: Array,
-    upper: Array,
-    slots: Array,
-    voxel: Array,
-    weights: Array,
+    us: Array, along: Array, bases: Array, upper: Array, limits: tuple[int, int], slots: Array, out: tuple[Array, Array]
 ) -> None:
-    """Advance `slots[view, cell]` for each voxel in that cell; if `voxel` is not empty, write its entry there first.
+    """Advance `slots[view, cell]` for each voxel in that cell. Unless `out` is empty, write its entry there first.
 
-    For each view and voxel: `us` is the place in bins, `bases` the cell of bin 0 in its rung, and `upper` the share
-    of the next rung.
+    For each view and voxel: `us` is the place in bins, `bases` the cell of bin 0 in its rung, and `upper`, which is
+    empty without blur, the share of the next rung. Bins are clipped to `limits`.
     """
+    voxel, weights = out
     for view in range(len(along)):
         ux, uy = along[view, 0], along[view, 1]
         long, short = max(abs(ux), abs(uy)), max(min(abs(ux), abs(uy)), 1e-9)
         for index in range(us.shape[1]):
-            u = us[view, index]
-            centre = np.rint(u)
-            # Voxels that miss the detector are parked where even their blur misses it.
-            cell = bases[view, index] + min(max(int(centre), -reach - 2), bins + reach + 1)
+            centre = np.rint(us[view, index])
+            cell = bases[view, index] + min(max(int(centre), limits[0]), limits[1])
             entry = slots[view, cell]
             slots[view, cell] = entry + 1
             if len(voxel):
                 voxel[entry] = index
-                weights[entry, 0] = _strip_tail(0.5 + (u - centre), long, short)
-                weights[entry, 1] = _strip_tail(0.5 - (u - centre), long, short)
-                if weights.shape[1] == 3:
+                weights[entry, 0] = _strip_tail(0.5 + (us[view, index] - centre), long, short)
+                weights[entry, 1] = _strip_tail(0.5 - (us[view, index] - centre), long, short)
+                if len(upper):
                     weights[entry, 2] = upper[view, index]
 
 
@@ -97,7 +88,7 @@ def build_system(
     points = support_points(support)
     us = np.einsum("va,ap->vp", along, np.ascontiguousarray(points.T))
     us += (bins - 1) / 2
-    ladder, rung, upper = NO_BLUR, np.zeros(1, np.int64), np.zeros(1)
+    ladder, rung, upper = NO_BLUR, np.zeros(1, np.int64), np.zeros((0, 0))
     if fwhm_cm is not None:
         depths = towards[:, :1] * points[:, 0] + towards[:, 1:] * points[:, 1]
         distance_cm = np.maximum(radius_cm[:, None] - voxel_cm * depths, 0)
@@ -105,17 +96,18 @@ def build_system(
     reach, rungs = int(ladder.radius[-1]), len(ladder.radius)
     pad = 2 * (reach + STRIDE) + 2
     row = packed_width(bins) + 2 * pad
-    by_pair = [np.broadcast_to(values, us.shape) for values in (rung * row + pad, upper)]
-    place = partial(_place, us, along, bins, reach, *by_pair)
+    bases = np.broadcast_to(rung * row + pad, us.shape).astype(np.int32, order="C")
+    # Voxels that miss the detector are parked where even their blur misses it.
+    place = partial(_place, us, along, bases, upper, (-reach - 2, int(bins) + reach + 1))
 
     slots = np.zeros((len(along), rungs * row), np.int64)
-    place(slots, np.zeros(0, np.uint32), np.zeros((0, 0), np.float32))
+    place(slots, (np.zeros(0, np.uint32), np.zeros((0, 0), np.float32)))
     view, cell = np.nonzero(slots)
     starts = np.r_[0, np.cumsum(slots[view, cell] + slots[view, cell] % 2)]
     slots[view, cell] = starts[:-1]
     voxel = np.full(starts[-1], len(points), np.uint32)
     weights = np.zeros((starts[-1], 2 + (fwhm_cm is not None)), np.float32)
-    place(slots, voxel, weights)
+    place(slots, (voxel, weights))
 
     views = np.zeros((len(along) + 1, 5), np.int64)
     views[:, 0] = np.searchsorted(view, np.arange(len(views)))

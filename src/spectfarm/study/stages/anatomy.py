@@ -73,7 +73,7 @@ class Anatomy(Product):
             phantom, matter = voxelise(torso, defects, *grid), None
         else:
             phantom, matter = torso.voxelise(defects, *grid), torso.densities(*grid)
-        matter = np.array(densities(as_shares(phantom.organs))) if matter is None else matter
+        matter = np.array(densities(phantom.organs)) if matter is None else matter
         return np.concatenate([phantom.organs, phantom.defects]), matter
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:

@@ -13,6 +13,7 @@ from distributed.system import MEMORY_LIMIT
 
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
+from spectfarm.simd.compiling import is_compiled
 from spectfarm.store.status import Tally
 from spectfarm.store.store import Store, unit_name
 from spectfarm.study import ANATOMY_STAGES, STAGES
@@ -22,7 +23,8 @@ from spectfarm.study.study import Job, Study
 #: What a worker holds before any task: Python, the libraries and the compiled kernels.
 WORKER_BYTES = 4.5e8
 _MACHINE_BYTES = 0.9 * MEMORY_LIMIT
-_START_S = 5.0
+# Starting and stopping the workers; handing out a task and storing its result.
+_START_S, _TASK_S = 2.5, 0.01
 _BLOCK_BYTES = 4096
 # Jobs take turns after this many batches: often enough for provisional figures, seldom enough to keep a projector.
 _TURN = 16
@@ -82,6 +84,10 @@ class PendingJob:
         lacking = [made for made, due in zip(self.products, self.due, strict=True) if due.any()]
         return lacking[0].cost(lacking) if lacking else Cost(0, 0)
 
+    @property
+    def core_seconds(self) -> float:
+        return self.missing * (self.cost.seconds + _TASK_S)
+
     def due_at(self, unit: Unit) -> list[bool]:
         return self.due.T[unit[::-1]].tolist()
 
@@ -113,7 +119,7 @@ class Plan:
         self.jobs = [PendingJob.of(job, store, only) for job in study.jobs]
         self.pending = [job for job in self.jobs if job.missing]
         self.tasks = sum(job.missing for job in self.pending)
-        self.core_seconds = sum(job.missing * job.cost.seconds for job in self.pending)
+        self.core_seconds = sum(job.core_seconds for job in self.pending)
         self.worker_bytes = WORKER_BYTES + max((job.cost.bytes for job in self.pending), default=0)
         storage = [job.storage() for job in self.pending]
         self.disk_bytes, self.files = sum(size for size, _ in storage), sum(files for _, files in storage)
@@ -152,18 +158,24 @@ class Plan:
                 stage: {
                     "total": counts["total"],
                     "reused": counts["done"],
-                    "core_seconds": sum(job.missing * job.cost.seconds for job in self.pending if job.stage == stage),
+                    "core_seconds": sum(job.core_seconds for job in self.pending if job.stage == stage),
                 }
                 for stage, counts in self.tally().stages.items()
             },
             "tasks": self.tasks,
             "workers": (count := self.local_workers(workers)),
-            "seconds": self.core_seconds / min(count, CPU_COUNT) + _START_S * bool(self.tasks),
+            "seconds": self.core_seconds / min(count, CPU_COUNT) + self._starting_s(),
             "core_hours": self.core_seconds / 3600,
             "worker_bytes": self.worker_bytes,
             "disk_bytes": self.disk_bytes,
             "files": self.files,
         }
+
+    def _starting_s(self) -> float:
+        """What the workers all do at once, and only once."""
+        cold = not is_compiled("recon")
+        once = {name: seconds for job in self.pending for name, seconds in job.cost.tables + job.cost.kernels * cold}
+        return _START_S * bool(self.tasks) + sum(once.values())
 
     def local_workers(self, asked: int | None) -> int:
         """By default one a core, or as many as there are tasks or as fit in memory."""

@@ -4,7 +4,7 @@ The point response is a Gaussian core, whose width is `Camera.fwhm_cm`, and a ha
 are `HALO_SLOPES` times the distance to the crystal.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from spectfarm.physics.collimator import GEOMETRIC, PENETRATING, RING_SLOPES, SC
 from spectfarm.physics.crystal import deposits_kev, track_crystal
 from spectfarm.physics.interactions import ENERGIES_KEV
 from spectfarm.physics.isotopes import Window
+from spectfarm.simd.threads import each
 
 HALO_SLOPES = np.array([0.022, 0.09, 0.4, 1.5])
 
@@ -67,8 +68,8 @@ def _tracked(camera: Camera) -> _Tracked:
     gaussians = np.zeros((_NODES_KEV.size, 4, 1 + HALO_SLOPES.size))
     ratios = np.zeros((_NODES_KEV.size, _RATIOS.size))
     xrays = np.zeros(ENERGIES_KEV.size)
-    for node, energy in enumerate(_NODES_KEV):
-        rings, spectra = track_collimator(camera, energy)
+    tracked = each(partial(track_collimator, camera), _NODES_KEV.tolist())
+    for node, (energy, (rings, spectra)) in enumerate(zip(_NODES_KEV, tracked, strict=True)):
         gaussians[node, GEOMETRIC, 0] = rings[GEOMETRIC].sum()
         for way in (PENETRATING, SCATTERED, XRAY):
             gaussians[node, way, 1:] = fit_halo(rings[way])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from spectfarm.physics.isotopes import Lines
 from spectfarm.physics.materials import BONE, WATER
 from spectfarm.physics.streams import draw, spread, start, stream_keys
 from spectfarm.simd import inline, kernel, unsigned
-from spectfarm.simd.threads import in_parts, thread_count
+from spectfarm.simd.threads import each, thread_count
 
 #: A site's columns: its position in cm; the photon's direction, energy in keV and weight as it arrives (a history
 #: starts with weight 1); and the tissue that it strikes, 0 for water and 1 for bone.
@@ -84,22 +84,20 @@ class Body:
         tables, keys = tissue_tables(), stream_keys(seed)
         cosines = tables.cosines.reshape(-1, *tables.cosines.shape[2:])
         medium = (self.densities, self.voxel_cm, self.majorant_per_cm, tables.cross_sections, cosines)
-        floor_kev, part, threads = max(float(floor_kev), ABSORBED_KEV), part or range(histories), thread_count()
-        firsts, together = part[::_BLOCK], _BLOCKS_PER_THREAD * threads
+        floor_kev, part = max(float(floor_kev), ABSORBED_KEV), range(histories) if part is None else part
 
-        def follow(blocks: range, found: list[list[Array]], thread: int, begin: int, end: int) -> None:
-            for first in blocks[begin:end]:
-                photons, states = _emit(*source, self.densities, keys, first, min(first + _BLOCK, part.stop))
-                alive = np.flatnonzero(photons[:, ENERGY] >= floor_kev).astype(np.uint32)
-                while len(alive):
-                    sites, alive = _follow(photons, states, alive, *medium, floor_kev)
-                    found[thread].append(sites)
+        def follow(first: int) -> list[Array]:
+            photons, states = _emit(*source, self.densities, keys, first, min(first + _BLOCK, part.stop))
+            found: list[Array] = []
+            alive = np.flatnonzero(photons[:, ENERGY] >= floor_kev).astype(np.uint32)
+            while not found or len(alive):
+                sites, alive = _follow(photons, states, alive, *medium, floor_kev)
+                found.append(sites)
+            return found
 
+        firsts, together = part[::_BLOCK], _BLOCKS_PER_THREAD * thread_count()
         for block in range(0, len(firsts), together):
-            blocks = firsts[block : block + together]
-            found: list[list[Array]] = [[np.empty((0, TISSUE + 1), np.float32)] for _ in range(threads)]
-            in_parts(partial(follow, blocks, found), len(blocks), threads)
-            yield np.concatenate([sites for some in found for sites in some])
+            yield np.concatenate([sites for found in each(follow, firsts[block : block + together]) for sites in found])
 
 
 @inline

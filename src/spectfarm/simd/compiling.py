@@ -28,6 +28,11 @@ def _cache_folder(package: Path) -> str:
     return os.path.expanduser(Path(root, hashlib.sha256(b"".join(compiled)).hexdigest()[:16]))  # noqa: PTH111
 
 
+def is_compiled(package: str) -> bool:
+    """Whether the cache holds any kernel of this version of a package of spectfarm."""
+    return any(Path(_cache_folder(Path(__file__).parents[1] / package)).rglob("*.nbi"))
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use. It may call compiled code of its own package and of `simd` only."""
     configured = numba.config.CACHE_DIR

@@ -1,11 +1,15 @@
 """Spreading a kernel's independent parts over cores. The result is the same for any number of threads."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _limit: int = numba.config.NUMBA_NUM_THREADS
 
@@ -41,3 +45,10 @@ def in_parts(work: Callable[[int, int, int], object], count: int, threads: int) 
     work(0, 0, count // parts)
     for other in others:
         other.result()
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` of every item, in order, on all threads. `work` must start no threads of its own."""
+    parts: list[list[Result]] = [[] for _ in range(_limit)]
+    in_parts(lambda part, start, stop: parts[part].extend(map(work, items[start:stop])), len(items), _limit)
+    return [result for part in parts for result in part]

@@ -61,7 +61,7 @@ class Anatomy(Product):
         return (anatomies,)
 
     def cost(self, family: Sequence[Self]) -> Cost:
-        return Cost(0.4, 8 * len(self.sources) * math.prod(self.shape))
+        return Cost(0.06 + 4e-8 * math.prod(self.shape), 8 * len(self.sources) * math.prod(self.shape))
 
     def sampled(self, index: int, shape: Sequence[int], oversampling: int = 1) -> tuple[Array, Array]:
         """On a centred grid of `shape` voxels, each divided `oversampling` times: the uint8 fractions

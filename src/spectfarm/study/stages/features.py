@@ -95,7 +95,7 @@ class Features(Product):
         pixels = [(member.screen.crop * member.screen.zoom) ** 2 for member in family]
         slabs = self.images.layouts()["slabs"].bytes
         held = 4 * max(pixels) * (2 * BATCH + 64 * max(member.channels.size for member in family))
-        return Cost(len(family) * (0.004 + 2e-9 * slabs) + 1.5e-9 * BATCH * sum(pixels), 4 * slabs + held)
+        return Cost(len(family) * (0.003 + 5e-10 * slabs) + 8e-10 * BATCH * sum(pixels), 4 * slabs + held)
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         images = self.images

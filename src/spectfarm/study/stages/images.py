@@ -83,14 +83,16 @@ class Images(Product):
         ) * self.slab.pixel_cm / voxel_cm + 7 * self.model.blur / voxel_cm
         rows = scan.rows if self.model.scatter or self.all_rows else min(rows, scan.rows)
         bins, pairs = rows * scan.views * self.anatomy.bins, rows * scan.views * BODY_CM2 / voxel_cm**2
-        per_pair = (3.3e-10 if self.model.blur else 1.1e-10) + 1e-10 * self.model.scatter
+        per_pair = (3.3e-10 if self.model.blur else 0.9e-10) + 0.8e-10 * self.model.scatter
         iterations = max(member.iterations or 1 for member in family)
         windows = 3 if self.side_windows else 1
         stored = len(family) * sum(layout.bytes for layout in self.layouts().values())
-        seconds = BATCH * (iterations * pairs * per_pair + 1e-8 * bins * windows) + 6e-9 * stored
+        seconds = 0.015 + 0.03 * self.model.scatter + 6e-9 * stored
+        seconds += BATCH * (iterations * pairs * per_pair + 8e-9 * bins * windows)
         projectors = 2 * 4 * pairs * (1.3 + 2 * (self.subsets or 0) / scan.views)
         sources = 4 * 4 * len(self.anatomy.sources) * math.prod(scan.shape)
-        return Cost(seconds, projectors + sources + 4 * LANES * (7 * bins + pairs / scan.views) + 2 * stored)
+        held = projectors + sources + 4 * LANES * (7 * bins + pairs / scan.views) + 2 * stored
+        return Cost(seconds, held, kernels=(("OS-EM", 1.8), *[("scatter model", 3.0)] * self.model.scatter))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         index, first = unit[0], unit[1] * BATCH

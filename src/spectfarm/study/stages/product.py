@@ -33,10 +33,16 @@ class Layout(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """A task's expected time on one core, and its memory beyond a worker's own."""
+    """A task's expected time on one core of the machine in docs/performance.md, and its memory beyond a worker's own.
+
+    `tables` are the seconds that each worker spends once on each thing named, and `kernels` the same until Numba's
+    cache is filled.
+    """
 
     seconds: float
     bytes: float
+    tables: tuple[tuple[Hashable, float], ...] = ()
+    kernels: tuple[tuple[str, float], ...] = ()
 
 
 class Reader(Protocol):

@@ -110,9 +110,10 @@ class Primaries(_Projections):
     def cost(self, family: Sequence[Self]) -> Cost:
         anatomy = self.scan.anatomy
         area = BODY_CM2 / anatomy.voxel_cm**2 * self.oversampling**3
-        seconds = 0.8 + 1.3e-8 * area * self.scan.rows * self.scan.views * min(len(self.lines_kev), 3)
+        seconds = 0.15 + area * self.scan.rows * self.scan.views * (1e-8 + 8e-9 * min(len(self.lines_kev), 3))
         held = 2.2 * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
-        return Cost(seconds, held + 2e8 + len(family) * self.layouts()["counts"].bytes)
+        held += 2e8 + len(family) * self.layouts()["counts"].bytes
+        return Cost(seconds, held, ((self.scan.camera, 1.5),), (("projector", 3.0), ("camera", 2.0)))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         anatomy = self.scan.anatomy
@@ -166,7 +167,12 @@ class Scatter(_Projections):
 
     def cost(self, family: Sequence[Self]) -> Cost:
         histories = float(np.mean([run.histories for run in self.runs]))
-        return Cost((0.2 + 6e-7 * histories) * (1 + len(family)) / 2 * self.scan.views / 64, 4e8)
+        # A photon is followed until it falls below the lowest window.
+        sites = 1.7 if min(member.window_kev[0] for member in family) > 0.7 * max(self.lines_kev)[0] else 4.3
+        views, windows = self.scan.views / 64, len(family)
+        set_up_s = 0.01 + (0.06 + 0.08 * windows) * views * self.scan.anatomy.bins / 128
+        seconds = set_up_s + histories * sites * (7e-8 + views * (5e-8 + 3e-8 * windows))
+        return Cost(seconds, 4e8, kernels=(("transport", 2.3),))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         anatomy, index, (source, part, parts, histories) = self.scan.anatomy, unit[0], self.runs[unit[1]]

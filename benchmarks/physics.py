@@ -1,13 +1,11 @@
-"""The comparisons and timings of docs/physics.md: `python benchmarks/physics.py [PART]...`.
+"""The comparisons of docs/physics.md: `python benchmarks/physics.py [PART]...`.
 
 The part `torso` needs SPECTFARM_REFERENCE. tests/physics/test_validation.py holds the comparisons to their limits.
 """
 
 import json
 import os
-import resource
 import sys
-import time
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -238,33 +236,6 @@ def settings(isotope, windows_kev, voxel_cm=0.4):
     } | orbit
 
 
-def seconds(function, *arguments, **keywords):
-    start = time.process_time()
-    function(*arguments, **keywords)
-    return time.process_time() - start
-
-
-def speed():
-    """Seconds of one core for 64 views of 128 x 64 bins."""
-    sources, water, bone = anatomy(0.4)
-    heart = sources[0], water, bone
-    scatter(*heart, **settings("tc99m", [TC]), histories=1, seed=0)
-    print(f"Tabulating a camera: {seconds(Camera.named('LEGP').sensitivity, {140: 1}, TC):.1f} s\n")
-    print("| Isotope, windows | `primaries`, 11 sources | `scatter`, 1e6 histories: heart | body | set-up |")
-    print("|---|---|---|---|---|")
-    fine = anatomy(0.2)
-    primaries(*heart, **settings("tc99m", [TC]))
-    for isotope, windows in (("tc99m", [TC]), ("tc99m", [TC, TL]), ("tl201", [TL]), ("tl201", [TC, TL])):
-        times = [seconds(primaries, *fine, **settings(isotope, windows, 0.2))]
-        for organ, histories in (("myocardium", 10**6), ("body", 10**6), ("body", 10**4)):
-            source = sources[ORGANS.index(organ)]
-            times.append(
-                seconds(scatter, source, water, bone, **settings(isotope, windows), histories=histories, seed=0)
-            )
-        print(f"| {isotope}, {len(windows)} | " + " | ".join(f"{time:.2f}" for time in times) + " |")
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
-
-
 def noise(seeds=4):
     """The standard deviation between seeds of the scatter in 2.4 cm squares over the heart, relative to its mean."""
     sources, water, bone = anatomy(0.4)
@@ -314,8 +285,7 @@ def show(rows):
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part
-        for part in (torso, sphere, crosstalk, collimator, cameras, core, speed, noise, detectability)
+        part.__name__: part for part in (torso, sphere, crosstalk, collimator, cameras, core, noise, detectability)
     }
     if set(sys.argv[1:]) - set(parts):
         sys.exit(f"The parts are {', '.join(parts)}.")

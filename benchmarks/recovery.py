@@ -1,11 +1,9 @@
-"""The figures of docs/scatter-compensation.md: what scatter compensation recovers, and what it costs.
+"""The figures of docs/scatter-compensation.md: what scatter compensation recovers.
 
-python benchmarks/recovery.py [recovery] [convergence] [cost] [--cache FOLDER]
+python benchmarks/recovery.py [recovery] [convergence] [--cache FOLDER]
 """
 
 import argparse
-import time
-import tracemalloc
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -128,31 +126,8 @@ def convergence(cache):
                 row(patient, isotope, subsets, iterations, *errors)
 
 
-def seconds(function, *arguments, **keywords):
-    start = time.process_time()
-    function(*arguments, **keywords)
-    return time.process_time() - start
-
-
-def cost(cache):
-    row("Isotope", "First model, s", "Next, s", "Peak, MB", "AD, ms", "ADS, ms", "ADS / AD")
-    for isotope in physics.ISOTOPES:
-        scan = Scan("medium", isotope, cache)
-        counts = np.repeat(scan.counts.sum(0)[None], 16, 0)
-        first, later = seconds(scan.model), seconds(scan.model)
-        tracemalloc.start()
-        model = scan.model()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        # The difference between a long run and a short one leaves out packing and unpacking.
-        run = partial(seconds, osem, counts, scan.projector, SUBSETS)
-        times = np.min([[[run(n, scatter=s) for s in (None, model)] for n in (1, 11)] for _ in range(8)], 0)
-        ad, ads = 1e3 * (times[1] - times[0]) / 10 / len(counts)
-        row(isotope, f"{first:.2f}", f"{later:.2f}", f"{peak / 1e6:.0f}", f"{ad:.1f}", f"{ads:.1f}", f"{ads / ad:.2f}")
-
-
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (cost, recovery, convergence)}
+    tables = {table.__name__: table for table in (recovery, convergence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--cache", type=Path, help="an existing folder that keeps the simulated counts between runs")

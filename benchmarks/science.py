@@ -1,4 +1,4 @@
-"""Phantoms, display, observers, statistics, files and study files, at a usual size and at ten times that.
+"""Phantoms, physics, display, observers, statistics, files and study files, at a usual size and at ten times that.
 
 python benchmarks/science.py [WORD ...]    (only the rows that hold a word)
 
@@ -15,15 +15,17 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from threadpoolctl import threadpool_limits
+from workloads import Workload
 
 import spectfarm
-from spectfarm import display, observers, roc
+from spectfarm import display, observers, physics, recon, roc
 from spectfarm.formats import interfile
 from spectfarm.formats.anatomies import read_labels, read_xcat
 from spectfarm.formats.data import Projections, Volume
 from spectfarm.formats.files import read_projections, read_volume, write_volume
 from spectfarm.formats.ratings import crossed
 from spectfarm.formats.ratings_files import read_ratings
+from spectfarm.geometry import arc_angles_deg
 from spectfarm.phantom import FULL, ORGANS, Defect, Torso, densities, voxelise
 from spectfarm.simd.threads import limit_threads, thread_count
 from spectfarm.study.study import Study
@@ -39,6 +41,37 @@ def anatomy(scale, folder):
     voxel_cm = 0.4 / scale ** (1 / 3)
     shape = [round(size / voxel_cm) for size in (48, 51.2, 51.2)]
     return lambda: densities(voxelise(Torso(**WOMAN), DEFECTS, voxel_cm, shape).organs)
+
+
+def chest(voxel_cm):
+    """The organs' shares, water and bone; then a scan with 60 views and an odd detector."""
+    organs = voxelise(Torso(**WOMAN), [], voxel_cm, [round(size / voxel_cm) for size in (36, 34, 38)]).organs
+    orbit = {"angles_deg": arc_angles_deg(-45, 180, 60), "radius_cm": 24, "camera": physics.Camera.named("LEGP")}
+    return organs / np.float32(FULL), *densities(organs), orbit | {"voxel_cm": voxel_cm, "lines_kev": {140.5: 0.89}}
+
+
+def primaries(scale, folder):
+    organs, water, bone, scan = chest(0.5 / scale ** (1 / 3))
+    return partial(physics.primaries, organs, water, bone, windows_kev=[(126, 154)], **scan)
+
+
+def scatter(windows_kev, scale, folder):
+    organs, water, bone, scan = chest(0.4)
+    scan |= {"windows_kev": windows_kev, "histories": 10**6 * scale, "seed": 0}
+    return partial(physics.scatter, organs[0], water, bone, **scan)
+
+
+def scatter_model(scale, folder):
+    _, water, bone, scan = chest(0.4 / scale ** (1 / 3))
+    return partial(physics.EffectiveSource, water, bone, window_kev=(126, 154), **scan)
+
+
+def reconstruction(name, scale, folder):
+    work = Workload("A", (37, 101, 101), 60)
+    projector, counts = work.projector(), np.array([work.counts] * 16 * scale)
+    if name == "forward":
+        return partial(projector.forward, np.array([work.activity] * len(counts)))
+    return partial(projector.back, counts) if name == "back" else partial(recon.fbp, counts, projector)
 
 
 def short_axis(scale, folder):
@@ -143,6 +176,13 @@ def sweep(scale, folder):
 
 ROWS = [
     ("`Torso`, `voxelise` and `densities`, 5 defects", "2 million voxels", anatomy),
+    ("`primaries`, 8 sources", "0.4 million voxels", primaries),
+    ("`scatter`, Tc window", "a million histories", partial(scatter, [(126, 154)])),
+    ("`scatter`, Tc and Tl windows", "a million histories", partial(scatter, [(126, 154), (63, 77)])),
+    ("`EffectiveSource`", "0.7 million voxels", scatter_model),
+    ("`Projector.forward`, 101 x 101 x 37", "16 images", partial(reconstruction, "forward")),
+    ("`Projector.back`", "16 images", partial(reconstruction, "back")),
+    ("`fbp`", "16 images", partial(reconstruction, "fbp")),
     ("`short_axis`, 101 x 101 x 37", "10 volumes", short_axis),
     ("Filter, zoom and window, 41 x 41 x 15", "200 slabs", screen),
     ("`square_octaves`", "131 x 131 pixels", channels),

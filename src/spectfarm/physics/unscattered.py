@@ -24,7 +24,8 @@ _GROUP_RATIO = 1.04
 # A group with less than this share of a window's counts is not worth a projection of the voxels.
 _FAINT_SHARE = 0.01
 _MARGIN_SIGMAS = 3.5
-_TABLE_BYTES = 2**26
+# The attenuation of this many views takes as much memory as the packed sources.
+_VIEWS_AT_ONCE = 16
 
 
 class _Groups(NamedTuple):
@@ -72,18 +73,16 @@ def _add_sharp(counts: Array, activity: Array, acquisition: Acquisition, groups:
     support = slab.reshape(-1, ny, nx).max(0) > 0
     if not support.any():
         return
-    together = max(1, _TABLE_BYTES // (4 * slices * int(support.sum())))
     for energy_kev, per_decay in zip(groups.energies_kev, groups.sharp.astype(np.float32), strict=True):
         if not per_decay.any():
             continue
         mu = attenuation(water, bone, energy_kev)
         fwhm_cm = partial(camera.fwhm_cm, energy_kev) if camera.fwhm_cm(energy_kev, 0) else None
-        for first in range(0, acquisition.angles_deg.size, together):
-            views = slice(first, first + together)
+        for first in range(0, acquisition.angles_deg.size, _VIEWS_AT_ONCE):
+            views = slice(first, first + _VIEWS_AT_ONCE)
             angles_deg, radius_cm = acquisition.angles_deg[views], acquisition.radius_cm[views]
-            fine = Projector(mu, voxel_cm, angles_deg, radius_cm, fwhm_cm, support, detector.bins * factor).forward(
-                slab
-            )
+            projector = Projector(mu, voxel_cm, angles_deg, radius_cm, fwhm_cm, support, detector.bins * factor)
+            fine = projector.forward(slab)
             fine = fine[..., (slices - seen) // 2 : (slices + seen) // 2, :]
             binned = block_sum((fine[..., 1:, :] + fine[..., :-1, :]) / 2 if staggered else fine, factor, 2)
             counts[..., views, :, :] += per_decay[:, None, None, None] * binned[..., None, :, :, :]

@@ -112,7 +112,7 @@ def table() -> None:
         with tempfile.TemporaryDirectory() as folder:
             spectfarm.run(USUAL, store := str(Path(folder, "study.zarr")), set=changes)
             columns.append(_column(store))
-    print(f"| Call | {' | '.join(SIZES)} | Most memory |\n|---|---|---|---|---|")
+    print(f"\n| Call | {' | '.join(SIZES)} | Most memory |\n|---|---|---|---|---|")
     for label in columns[0]:
         seconds, peaks = zip(*(column[label] for column in columns), strict=True)
         times = (f"{x:.2f} s" if x >= 0.1 else f"{1000 * x:.0f} ms" for x in seconds)

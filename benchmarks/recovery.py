@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from tables import row
 
 from spectfarm import physics
 from spectfarm.geometry import Detector, arc_angles_deg, block_sum, reach_cm, recentre
@@ -77,10 +78,6 @@ class Scan:
         )
         regions = (heart, liver, liver & (np.arange(FIELD[0]) < EDGE_ROWS)[:, None, None])
         return [f"{volume[region].sum() / reference[region].sum() - 1:+.1%}" for region in regions]
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def recovery(cache):

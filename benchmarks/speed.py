@@ -1,6 +1,6 @@
 """The tables of docs/performance.md. Run it on an idle machine.
 
-python benchmarks/speed.py --stir PREFIX [--only kernels shapes avx2 noise commands studies]
+python benchmarks/speed.py --stir PREFIX [--only TABLE ...] [--he2008]
 """
 
 import argparse
@@ -10,22 +10,27 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import interfaces
 import numpy as np
-import psutil
+import science
 import stir
+import studies
+from scipy.ndimage import gaussian_filter
+from studies import COMMAND
+from tables import heading, row
 from threadpoolctl import threadpool_limits
 from workloads import RADIUS_CM, SIGMA_LINE_CM, Workload, best
 
 from spectfarm.physics.noise import poisson
 from spectfarm.recon import osem
+from spectfarm.roc import vus
 from spectfarm.simd import LANES, kernel, load, store, vectors
 from spectfarm.simd.threads import limit_threads, thread_count
 
 CORES = thread_count()
-COMMAND = [sys.executable, "-m", "spectfarm"]
 #: Forward and back, for each voxel and view; the blur's own filters are not counted.
 FLOPS = {"A": 12, "AD": 24}
 ITERATIONS = 5
@@ -41,21 +46,31 @@ def multiply_add(values, rounds):
     store(values, 1, a + b + c + d + e + f + g + h)
 
 
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
 def wall_seconds(*arguments, repeats=3):
     def run():
         subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True)
 
     return best(run, time.perf_counter, repeats)
+
+
+def against_stir(options, folder, work, cut_sigmas=2):
+    """STIR's seconds in all and for an iteration, and how far our image is from its: as it is, and smoothed."""
+    stir.write_counts(folder / "counts.hs", work.counts, work.voxel_cm, work.angles_deg, RADIUS_CM)
+    blur = SIGMA_LINE_CM if work.blurred else None
+    schedule = work.subsets, ITERATIONS
+    theirs, whole, each = stir.reconstruct(options.stir, folder, work.mu, work.voxel_cm, *schedule, blur, cut_sigmas)
+    gap = osem(work.counts, work.projector(), *schedule) - theirs
+    norms = [[np.linalg.norm(gaussian_filter(image, sigma)) for image in (gap, theirs)] for sigma in (0, 1)]
+    return whole, each.min(), "{:.1%}; {:.1%} smoothed".format(*(apart / size for apart, size in norms))
+
+
+def on_cores(call):
+    """The best wall time on one core, and on all."""
+    alone = best(call, time.perf_counter)
+    limit_threads(CORES)
+    together = best(call, time.perf_counter)
+    limit_threads(1)
+    return alone, together
 
 
 def kernels(options, folder):
@@ -64,40 +79,22 @@ def kernels(options, folder):
     singles = []
     for name in FLOPS:
         work = Workload(name)
-        stir.write_counts(folder / "counts.hs", work.counts, work.voxel_cm, work.angles_deg, RADIUS_CM)
-        blur = SIGMA_LINE_CM if work.blurred else None
-        theirs, whole, each = stir.reconstruct(options.stir, folder, work.mu, 0.4, work.subsets, ITERATIONS, blur)
-        seconds = work.iteration_seconds()
-
-        def alone(work=work):
-            return osem(work.counts, work.projector(), work.subsets, ITERATIONS)
-
-        gap = np.linalg.norm(alone() - theirs) / np.linalg.norm(theirs)
+        (whole, each, gap), seconds = against_stir(options, folder, work), work.iteration_seconds()
         share = FLOPS[name] * work.pairs / seconds / peak
-        row(
-            name,
-            f"{each.min():.2f} s",
-            f"{seconds * 1e3:.2f} ms",
-            f"{each.min() / seconds:.0f}",
-            f"{share:.0%}",
-            f"{gap:.1%}",
-        )
-        singles.append((f"{name}, `osem`, one core", whole, best(alone)))
-        limit_threads(CORES)
-        singles.append((f"{name}, `osem`, {CORES} cores", whole, best(alone, time.perf_counter)))
-        limit_threads(1)
-        if not work.blurred:
-            stir.write_volume(folder / "map.hv", work.mu, work.voxel_cm)
-            arguments = ["--mu", folder / "map.hv", "--subsets", work.subsets, "--iterations", ITERATIONS]
-            runs = [
-                wall_seconds(
-                    "reconstruct", folder / "counts.hs", *arguments, "--output", folder / f"{n}.npy", repeats=1
-                )
-                for n in range(3)
-            ]
-            singles.append((f"{name}, `spectfarm reconstruct`, {CORES} cores", whole, min(runs)))
+        row(name, f"{each:.2f} s", f"{seconds * 1e3:.2f} ms", f"{each / seconds:.0f}", f"{share:.0%}", gap)
+        alone, together = on_cores(lambda work=work: osem(work.counts, work.projector(), work.subsets, ITERATIONS))
+        stir.write_volume(folder / "map.hv", work.mu, work.voxel_cm)
+        arguments = ["--mu", folder / "map.hv", "--subsets", work.subsets, "--iterations", ITERATIONS, "--overwrite"]
+        arguments += ["--output", folder / "volume.npy", *["--collimator", "LEHR"] * work.blurred]
+        command = wall_seconds("reconstruct", folder / "counts.hs", *arguments, repeats=5)
+        labels = "`osem`, one core", f"`osem`, {CORES} cores", f"`spectfarm reconstruct`, {CORES} cores"
+        singles += [
+            (f"{name}, {label}", whole, ours) for label, ours in zip(labels, (alone, together, command), strict=True)
+        ]
     with_scatter = Workload("ADS").iteration_seconds()
     row("ADS", "", f"{with_scatter * 1e3:.2f} ms", f"{with_scatter / seconds:.2f} times AD", "", "")
+    gap = against_stir(options, folder, Workload("AD", (20, 128, 128)), 3)[2]
+    row("AD, 20 slices, STIR's blur cut at 3 standard deviations", "", "", "", "", gap)
     heading(f"One image, {ITERATIONS} iterations, set-up included", "STIR", "spectfarm", "Ratio")
     for label, theirs, ours in singles:
         row(label, f"{theirs:.1f} s", f"{ours:.2f} s", f"{theirs / ours:.1f}")
@@ -113,6 +110,7 @@ def shapes(options, folder):
         ("A patient of 48 x 36 cm", 16, {"size_cm": (48, 36)}),
         ("200 x 200 x 128 at 0.2 cm", 16, {"shape": (128, 200, 200), "voxel_cm": 0.2}),
         ("17 images", 17, {}),
+        ("21 images", 21, {}),
         ("100 images", 100, {}),
         ("5 images", 5, {}),
         ("1 image", 1, {}),
@@ -152,43 +150,39 @@ def noise(options, folder):
         )
 
 
+def cores(options, folder):
+    heading("Outside a worker", "One core", f"{CORES} cores", "Ratio")
+    work = Workload("AD")
+    projector, counts = work.projector(), np.array([work.counts] * LANES)
+    for label, call in {
+        "`osem`, AD, 16 images, 5 iterations": partial(osem, counts, projector, work.subsets, ITERATIONS),
+        "`poisson`, 16 scans": partial(poisson, counts, range(LANES)),
+        "`primaries`, 4 million voxels": science.primaries(10, folder),
+        "`scatter`, 10 million histories": science.scatter([(126, 154)], 10, folder),
+        "`vus`, 5000 cases a class": partial(vus, *np.random.default_rng(0).normal(size=(3, 5000, 2))),
+    }.items():
+        alone, together = on_cores(call)
+        row(label, f"{alone:.2f} s", f"{together:.2f} s", f"{alone / together:.1f}")
+
+
 def commands(options, folder):
     heading("Command", "Time")
-    store = folder / "commands.zarr"
-    wall_seconds("run", "demo", "--store", store, repeats=1)
     row("`--help`", f"{wall_seconds('--help'):.2f} s")
-    for name in ("status", "results"):
-        row(f"`{name}`", f"{wall_seconds(name, store):.2f} s")
-    row("`plan he2008`", f"{wall_seconds('plan', 'he2008', '--store', store):.2f} s")
-
-
-def studies(options, folder):
-    heading(f"From nothing, on {CORES} cores", "Time", "`plan` said", "Store", "`plan` said", "Largest worker")
-    for number, study in enumerate(options.studies):
-        arguments = [*study.split(), "--store", str(folder / f"{number}.zarr")]
-        planned = json.loads(subprocess.check_output([*COMMAND, "plan", *arguments, "--format", "json"]))
-        start, memory = time.perf_counter(), 0
-        empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(folder / f"cache-{number}")}
-        run = psutil.Popen(
-            [*COMMAND, "run", *arguments], env=empty_cache, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        while run.poll() is None:
-            with suppress(psutil.Error):
-                memory = max([memory, *(child.memory_info().rss for child in run.children())])
-            time.sleep(0.1)
-        seconds = time.perf_counter() - start
-        assert run.returncode == 0
-        size = 512 * sum(path.stat().st_blocks for path in Path(arguments[-1]).rglob("*"))
-        sizes = (f"{count / 1e6:,.0f} MB" for count in (size, planned["disk_bytes"], memory))
-        row(f"`{study}`", f"{seconds:.0f} s", f"{planned['seconds']:.0f} s", *sizes)
+    for changes in ("", " --set population.anatomies=240"):
+        seconds = wall_seconds("plan", "he2008", "--store", folder / "new.zarr", *changes.split())
+        row(f"`plan he2008{changes}`", f"{seconds:.2f} s")
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (kernels, shapes, avx2, noise, commands, studies)}
+    tables = {table.__name__: table for table in (kernels, shapes, avx2, noise, cores, commands)} | {
+        "studies": lambda options, _: studies.table([*studies.STUDIES, *["he2008"] * options.he2008]),
+        "stores": lambda *_: interfaces.table(),
+        "science": lambda *_: science.table(),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stir", type=Path, help="the environment that STIR is installed in")
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
-    parser.add_argument("--studies", nargs="+", default=["demo", "demo-dual", "gilland2006"])
+    parser.add_argument("--he2008", action="store_true", help="add that study: half an hour, and 12 GB of disk")
     chosen = parser.parse_args()
     if "kernels" in chosen.only and not chosen.stir:
         parser.error("the kernels table needs --stir")

@@ -1,0 +1,79 @@
+"""Whole studies, from an empty store and an empty kernel cache: what they take, and what `plan` said.
+
+python benchmarks/studies.py ["STUDY [OPTION]..."]... [--keep FOLDER]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from tables import heading, row
+
+from spectfarm.store.store import RECORDS
+from spectfarm.study import STAGES
+
+COMMAND = [sys.executable, "-m", "spectfarm"]
+STUDIES = (
+    "demo",
+    "demo --set population.realizations=640",
+    "demo-dual",
+    "demo-dual --set population.anatomies=40",
+    "gilland2006",
+    "gilland2006 --workers 1",
+)
+
+
+def run(arguments, environment):
+    """The seconds that it takes, and the most bytes that a worker holds."""
+    start, memory, quiet = time.perf_counter(), 0, subprocess.DEVNULL
+    process = psutil.Popen([*COMMAND, "run", *arguments], env=environment, stdout=quiet, stderr=quiet)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            memory = max([memory, *(child.memory_info().rss for child in process.children())])
+        time.sleep(0.1)
+    assert process.returncode == 0, f"spectfarm run {' '.join(arguments)} failed"
+    return time.perf_counter() - start, memory
+
+
+def profile(store, workers):
+    """Each stage's share of the workers' time from the first task to the last, then Dask's, the store's and waiting."""
+    files, computing = list(Path(store, RECORDS).glob("*/*/*")), Counter()
+    notes = [json.loads(file.read_text()) for file in files]
+    for file, note in zip(files, notes, strict=True):
+        computing[file.parts[-3]] += note["seconds"] - note["reading_seconds"]
+    span_s = max(file.stat().st_mtime for file in files) - min(note["started"] for note in notes)
+    shares = [computing[stage] / (workers * span_s) for stage in STAGES[:-1]]
+    return [f"{share:.0%}" for share in (*shares, 1 - sum(shares))]
+
+
+def table(studies=STUDIES, keep=None):
+    heading("Study", "Time", "Planned", "Store", "Planned", "Worker", "Planned", *map(str.title, STAGES[:-1]), "Other")
+    for number, study in enumerate(studies):
+        with tempfile.TemporaryDirectory() as folder:
+            store = Path(keep or folder, f"{number}.zarr")
+            arguments, environment = [*study.split(), "--store", str(store)], os.environ | {"NUMBA_CACHE_DIR": folder}
+            plan = json.loads(subprocess.check_output([*COMMAND, "plan", *arguments, "--format=json"], env=environment))
+            seconds, memory = run(arguments, environment)
+            size = 512 * sum(path.stat().st_blocks for path in store.rglob("*"))
+            row(
+                f"`{study}`",
+                *(f"{time_s:.0f} s" for time_s in (seconds, plan["seconds"])),
+                *(f"{count / 1e6:,.0f} MB" for count in (size, plan["disk_bytes"])),
+                *(f"{count / 1e9:.1f} GB" for count in (memory, plan["worker_bytes"])),
+                *profile(store, plan["workers"]),
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", default=STUDIES)
+    parser.add_argument("--keep", help="an empty folder in which the stores stay")
+    table(**vars(parser.parse_args()))

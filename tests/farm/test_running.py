@@ -5,12 +5,12 @@ from urllib.request import urlopen
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, Security
 
 import spectfarm
 from spectfarm.errors import InputError
 from spectfarm.farm import plan
-from spectfarm.farm.clusters import running_cluster
+from spectfarm.farm.clusters import local_cluster, running_cluster
 
 
 @pytest.fixture
@@ -103,3 +103,12 @@ def test_a_link_to_dasks_dashboard_is_given_only_where_it_serves_one(client):
         urlopen(venue.dashboard, timeout=120) as page,
     ):
         assert b"Dask" in page.read()
+
+
+def test_a_local_cluster_admits_no_client_without_its_key():
+    with local_cluster(1) as venue:
+        address = venue.client.scheduler.address
+        assert venue.client.submit(abs, -2).result() == 2
+        for other, security in ((address.replace("tls:", "tcp:"), None), (address, Security.temporary())):
+            with pytest.raises((OSError, RuntimeError)):
+                Client(other, timeout=2, set_as_default=False, security=security)

@@ -85,7 +85,7 @@ def _start_quiet_tracker() -> None:
 
 @contextmanager
 def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]:
-    """Single-threaded worker processes that listen on loopback only."""
+    """Single-threaded worker processes on loopback. Other users can reach that too, so the run makes a key."""
     settings = {
         # A cluster whose workers crash would otherwise drop them for good.
         "distributed.deploy.lost-worker-timeout": "1 day",
@@ -105,6 +105,7 @@ def local_cluster(workers: int, dask_dashboard: bool = False) -> Iterator[Venue]
             n_workers=workers,
             threads_per_worker=1,
             host=LOOPBACK,
+            security=True,
             dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard": dask_dashboard},
             memory_limit=0,

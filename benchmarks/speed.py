@@ -186,6 +186,7 @@ if __name__ == "__main__":
     chosen = parser.parse_args()
     if "kernels" in chosen.only and not chosen.stir:
         parser.error("the kernels table needs --stir")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     limit_threads(1)
     threadpool_limits(1)  # Idle BLAS threads spin, which would count as processor time.
     with tempfile.TemporaryDirectory() as scratch:

@@ -24,8 +24,8 @@ _GROUP_RATIO = 1.04
 # A group with less than this share of a window's counts is not worth a projection of the voxels.
 _FAINT_SHARE = 0.01
 _MARGIN_SIGMAS = 3.5
-# The attenuation of this many views takes as much memory as the packed sources.
-_VIEWS_AT_ONCE = 16
+# The attenuation of this many views takes half the memory of the packed sources.
+_VIEWS_AT_ONCE = 8
 
 
 class _Groups(NamedTuple):

@@ -22,7 +22,7 @@ from spectfarm.physics.interactions import (
 from spectfarm.physics.isotopes import Lines
 from spectfarm.physics.materials import BONE, WATER
 from spectfarm.physics.streams import draw, spread, start, stream_keys
-from spectfarm.simd import inline, kernel, unsigned
+from spectfarm.simd import LANES, inline, kernel, prefetch, unsigned
 from spectfarm.simd.threads import each, thread_count
 
 #: A site's columns: its position in cm; the photon's direction, energy in keV and weight as it arrives (a history
@@ -33,7 +33,7 @@ X, Y, Z, DX, DY, DZ, ENERGY, WEIGHT, TISSUE = range(9)
 _FLIGHT, _CHOICE = WEIGHT + 1, WEIGHT + 2
 
 # Photons are followed this many at a time, which fit a core's cache, and a thread is handed this many such blocks.
-_BLOCK, _BLOCKS_PER_THREAD = 2048, 8
+_BLOCK, _BLOCKS_PER_THREAD = 4096, 4
 _ROULETTE_WEIGHT = 0.5
 
 
@@ -173,6 +173,7 @@ def _follow(
             y = photons[i, Y] + step * photons[i, DY]
             z = photons[i, Z] + step * photons[i, DZ]
             photons[i, X], photons[i, Y], photons[i, Z], alive[unsigned(inside)] = x, y, z, i
+            prefetch(densities, ((int(z) * ny + int(y)) * nx + int(x)) // (LANES // 2))
             inside += (min(x, y, z) >= 0) & (max(x - nx, y - ny, z - nz) < 0)
 
         left = hits = 0

@@ -112,7 +112,7 @@ class Primaries(_Projections):
         area = BODY_CM2 / anatomy.voxel_cm**2 * self.oversampling**3
         seconds = 0.15 + area * self.scan.rows * self.scan.views * (1e-8 + 8e-9 * min(len(self.lines_kev), 3))
         held = 2.2 * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
-        held += 2e8 + len(family) * self.layouts()["counts"].bytes
+        held += 3e8 + len(family) * self.layouts()["counts"].bytes
         return Cost(seconds, held, ((self.scan.camera, 1.5),), (("projector", 3.0), ("camera", 2.0)))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:

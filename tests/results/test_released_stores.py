@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import spectfarm
+from spectfarm.formats.files import read_projections
 
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parents[1].glob("store/format-*.zip")), ids=lambda p: p.stem)
@@ -20,3 +21,11 @@ def test_a_released_store_opens_whole(archive, tmp_path):
     np.testing.assert_array_equal(results.images()[:, :, ::16], arrays["images"])
     np.testing.assert_array_equal(results.cases(1)["rating"], arrays["ratings"])
     assert results.status()["state"] == "complete"
+
+
+def test_a_store_of_the_first_release_is_reused_and_exported(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-1.zip", tmp_path)
+    store = tmp_path / "study.zarr"
+    spectfarm.export(store, "projections", tmp_path / "counts", 1, cases=1, anatomies=1)
+    assert read_projections(next((tmp_path / "counts").glob("*.hs"))).counts.sum() > 0
+    assert not any(stage["computed"] for stage in spectfarm.resume(store).status()["stages"].values())

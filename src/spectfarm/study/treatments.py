@@ -228,19 +228,33 @@ def _tracer(image: str, settings: Settings, scan: Scan, name: str, isotope: tabl
 
 
 def _scan(settings: Settings, inputs: Inputs) -> Scan:
-    acquisition, population, defects = settings.acquisition, settings.population, settings.defects
     limits.check_patients(settings)
+    sections = settings.population, settings.phantom, settings.defects, settings.acquisition, settings.camera
+    return _fitted_scan(settings.general.seed, *sections, settings.display.crop * settings.slab.pixel_cm, inputs)
+
+
+@lru_cache(1024)
+def _fitted_scan(
+    seed: int,
+    population: tables.Population,
+    phantom: tables.Phantom,
+    defects: tables.Defects,
+    acquisition: tables.Acquisition,
+    camera: tables.Camera,
+    crop_cm: float,
+    inputs: Inputs,
+) -> Scan:
     positions = defects.positions * (len(defects.angles_deg) // len(defects.positions))
     patients = Patients(
-        seed=settings.general.seed if population.anatomies else None,
+        seed=seed if population.anatomies else None,
         sex=population.sex,
-        torso=tuple((name, value) for name, value in settings.phantom if value is not None),
+        torso=tuple((name, value) for name, value in phantom if value is not None),
         sites=tuple(zip(defects.angles_deg, positions, strict=True)),
         extent_deg=defects.extent_deg,
         length_cm=defects.length_cm,
         bodies=bodies(population.files, inputs) if population.files else (),
     )
-    dimensions = settings.camera.model_dump(exclude_none=True)
+    dimensions = camera.model_dump(exclude_none=True)
     circular = not isinstance(acquisition.radius_cm, str)
     scan = Scan(
         Anatomy(patients, acquisition.bins, acquisition.bin_cm, acquisition.rows % 2 == 1),
@@ -253,5 +267,5 @@ def _scan(settings: Settings, inputs: Inputs) -> Scan:
         None if circular else acquisition.clearance_cm,
     )
     if not (inputs.pinned and population.files):  # A stored study passed this check, which opens the files.
-        limits.check_fit(scan, population.anatomies or 1, settings.display.crop * settings.slab.pixel_cm)
+        limits.check_fit(scan, population.anatomies or 1, crop_cm)
     return scan

@@ -113,6 +113,21 @@ def test_intervals_cover_with_internal_noise():
     assert 0.92 <= model.covered(estimates)[1] <= 0.98
 
 
+@pytest.mark.parametrize(("classes", "pooled"), [(2, False), (2, True), (3, True)])
+def test_the_jackknife_over_many_groups_agrees_with_scoring_each_again(classes, pooled, monkeypatch):
+    rng = np.random.default_rng(7)
+    features = (
+        rng.normal(size=(270, 2, classes, 4)) + rng.normal(size=(2, classes, 4)) / 2 + np.arange(classes)[:, None]
+    )
+    arguments = features, np.arange(270), Reading(pooled=pooled, internal_noise=10)
+    quick = assess(*arguments).estimates
+    monkeypatch.setattr("spectfarm.observers.jackknife.MOST_RESCORED", 270)
+    for metric, exact in assess(*arguments).estimates.items():
+        assert quick[metric].value == exact.value
+        assert 0 < np.linalg.norm(quick[metric].influence - exact.influence) < 0.1 * exact.se
+        assert quick[metric].se == pytest.approx(exact.se, rel=0.04)
+
+
 def test_the_paired_test_holds_its_level_when_treatments_interact_with_anatomy():
     rng = np.random.default_rng(5)
     pairs = (model.pair(rng, model.binary_means(1.1), "medium") for _ in range(800))

@@ -12,6 +12,7 @@ import numpy as np
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.observers.hotelling import Templates, train
+from spectfarm.observers.jackknife import without_each_group
 from spectfarm.roc import Estimate, auc_from_d_a, gaussian_vus
 from spectfarm.roc.binary import auc_placements, d_a_terms
 from spectfarm.roc.estimate import group_influence, plain_estimate, share_estimate
@@ -106,8 +107,8 @@ class _Observer:
     axes: list[Templates]
     ratings: Array
 
-    def rate_with(self, fold: int) -> Array:
-        return np.stack([axis[fold].rate(self.features) for axis in self.axes], -1)
+    def rate_with(self, axes: list[Templates]) -> Array:
+        return np.stack([axis.rate(self.features) for axis in axes], -1)
 
 
 class Trial:
@@ -167,7 +168,7 @@ class Trial:
         influence[self.test_groups] = group_influence(sums[self.test_groups])
         if self.reading.internal_noise:
             folds = len(self.train_groups)
-            without = np.array([figure(observer.rate_with(fold)[self.tested])[0] for fold in range(folds)])
+            without = without_each_group(observer.axes, lambda axes: figure(observer.rate_with(axes)[self.tested])[0])
             influence[self.train_groups] += group_influence(-without * (folds - 1) / folds)
         if name == "d_a":
             self.estimates[name] = plain_estimate(value, influence, self.size - 1)

@@ -10,6 +10,7 @@ import numpy as np
 from spectfarm.geometry import Array
 from spectfarm.observers import Reading, assess, check
 from spectfarm.observers.assessment import METRICS
+from spectfarm.observers.jackknife import MOST_RESCORED
 from spectfarm.study.design import Design
 from spectfarm.study.rmse import RMSE, rmse
 from spectfarm.study.stages.errors import Errors
@@ -34,6 +35,17 @@ class Treatment(Keyed):
     @property
     def feature_count(self) -> int:
         return sum(features.channels.size for features in self.features)
+
+    @property
+    def seconds(self) -> float:
+        """To train and score it. Internal noise scores it again without each training group."""
+        design, share = self.design, 0.5 if self.reading.hold_out else 1.0
+        cases, classes = design.draws * design.locations, len(design.classes)
+        scoring_s = (1e-4 + 1.2e-7 * cases) * (1 if classes == 2 else 3) + 1.8e-8 * (share * cases) ** 2 * (
+            classes == 3
+        )
+        again = min(share * design.group_count, MOST_RESCORED) * bool(self.reading.internal_noise)
+        return 0.002 * classes + 1.5e-6 * cases * classes + (1 + again) * scoring_s
 
 
 @keep(128)
@@ -110,7 +122,7 @@ class Scores(Product):
     def cost(self, family: Sequence[Self]) -> Cost:
         group, draws, locations, classes, _ = self._layouts["ratings"].chunk
         cases, features = draws * locations, self._layouts["templates"].chunk[-1]
-        seconds = 0.01 + 3e-6 * cases * classes + (1.8e-8 * cases**2 if classes == 3 else 0)
+        seconds = float(np.mean([treatment.seconds for treatment in self.treatments]))
         return Cost(group * seconds, cases * classes * (features * (4 * 128 + 100) + 16 * group))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:

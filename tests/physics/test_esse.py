@@ -191,3 +191,11 @@ def test_a_vacuum_scatters_nothing():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+def test_threads_change_no_bit_of_the_kernel(monkeypatch):
+    kernels = []
+    for threads in (1, 3):
+        monkeypatch.setattr("spectfarm.simd.threads._limit", threads)
+        kernels.append(scatter_kernel.__wrapped__(tuple(TC.lines_kev.items()), TC.window_kev, LEHR))
+    assert all(map(np.array_equal, *kernels))

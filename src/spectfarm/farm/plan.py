@@ -173,9 +173,10 @@ class Plan:
 
     def _starting_s(self) -> float:
         """What the workers all do at once, and only once."""
-        cold = not is_compiled("recon")
-        once = {name: seconds for job in self.pending for name, seconds in job.cost.tables + job.cost.kernels * cold}
-        return _START_S * bool(self.tasks) + sum(once.values())
+        tables = {name: seconds for job in self.pending for name, seconds in job.cost.tables}
+        kernels = {name: seconds for job in self.pending for name, seconds in job.cost.kernels}
+        compiling_s = sum(seconds for (package, _), seconds in kernels.items() if not is_compiled(package))
+        return _START_S * bool(self.tasks) + sum(tables.values()) + compiling_s
 
     def local_workers(self, asked: int | None) -> int:
         """By default one a core, or as many as there are tasks or as fit in memory."""

@@ -32,8 +32,8 @@ X, Y, Z, DX, DY, DZ, ENERGY, WEIGHT, TISSUE = range(9)
 # While a photon is followed, these stand in the place of the tissue: the uniform numbers of its next step.
 _FLIGHT, _CHOICE = WEIGHT + 1, WEIGHT + 2
 
-# Photons are followed this many at a time, which fit a core's cache, and a thread is handed this many such blocks.
-_BLOCK, _BLOCKS_PER_THREAD = 4096, 4
+# The photons that are followed together, which fit a core's cache, and those whose sites a thread hands back at once.
+_WAVE, _BLOCK = 4096, 16384
 _ROULETTE_WEIGHT = 0.5
 
 
@@ -66,9 +66,9 @@ class Body:
     ) -> Iterator[Array]:
         """Blocks `[site, column]`, float32, of the interactions of `histories` photons from `activity[z, y, x]`.
 
-        A photon is dropped when it falls below `floor_kev`; neither that nor the number of threads changes the
-        other sites or their order. `part` picks some of the histories. Emission is stratified over the voxels and
-        quasi-random in direction, line and first flight.
+        A photon is dropped when it falls below `floor_kev`; no other site, nor their order, changes with the
+        floor, and no block with the threads. `part` picks some of the histories. Emission is stratified over the
+        voxels and quasi-random in direction, line and first flight.
         """
         voxels = np.flatnonzero(activity)
         if not voxels.size or not self.majorant_per_cm.any():
@@ -86,18 +86,19 @@ class Body:
         medium = (self.densities, self.voxel_cm, self.majorant_per_cm, tables.cross_sections, cosines)
         floor_kev, part = max(float(floor_kev), ABSORBED_KEV), range(histories) if part is None else part
 
-        def follow(first: int) -> list[Array]:
-            photons, states = _emit(*source, self.densities, keys, first, min(first + _BLOCK, part.stop))
-            found: list[Array] = []
-            alive = np.flatnonzero(photons[:, ENERGY] >= floor_kev).astype(np.uint32)
-            while not found or len(alive):
-                sites, alive = _follow(photons, states, alive, *medium, floor_kev)
-                found.append(sites)
-            return found
+        def follow(histories: range) -> Array:
+            found = [np.empty((0, TISSUE + 1), np.float32)]
+            for first in histories[::_WAVE]:
+                photons, states = _emit(*source, self.densities, keys, first, min(first + _WAVE, histories.stop))
+                alive = np.flatnonzero(photons[:, ENERGY] >= floor_kev).astype(np.uint32)
+                while len(alive):
+                    sites, alive = _follow(photons, states, alive, *medium, floor_kev)
+                    found.append(sites)
+            return np.concatenate(found)
 
-        firsts, together = part[::_BLOCK], _BLOCKS_PER_THREAD * thread_count()
-        for block in range(0, len(firsts), together):
-            yield np.concatenate([sites for found in each(follow, firsts[block : block + together]) for sites in found])
+        together = _BLOCK * thread_count()
+        for some in (part[first : first + together] for first in range(0, len(part), together)):
+            yield from each(follow, [some[first : first + _BLOCK] for first in range(0, len(some), _BLOCK)])
 
 
 @inline

@@ -14,6 +14,11 @@ FEWEST_GROUPS = 4
 _MOST_GROUPS = 400
 
 
+def batch_locations(batch: int, classes: int, locations: int) -> Array:
+    """The defect location of each case of a batch. The class varies fastest, then the location."""
+    return (batch * BATCH + np.arange(BATCH)) // classes % locations
+
+
 class Design(NamedTuple):
     """A draw is one realization of one anatomy: a case of every class at every location."""
 

@@ -294,7 +294,7 @@ IMAGE_KEYS = {
     *(f"acquisition.{field}" for field in ("isotope", "window_kev", "tc99m_mci", "tl201_mci", "slice_counts")),
 }
 #: These set the task, the patients or the reader. Treatments compete only where all of them agree.
-CONDITION_KEYS = {"transport.seed"} | {
+CONDITION_KEYS = {
     key
     for key, (section, _) in KEYS.items()
     if section in ("general", "population", "phantom", "defects", "uptake", "transport", "observer", "channels")

@@ -12,7 +12,7 @@ from spectfarm.display import Screen
 from spectfarm.errors import InputError
 from spectfarm.geometry import Array
 from spectfarm.observers.sets import CHANNEL_SETS
-from spectfarm.study.design import BATCH
+from spectfarm.study.design import BATCH, batch_locations
 from spectfarm.study.plugins import PlugIn
 from spectfarm.study.stages.filtered import Filtered
 from spectfarm.study.stages.images import Images
@@ -100,7 +100,7 @@ class Features(Product):
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         images = self.images
         sites = landmarks(images.anatomy.path, images.slab.pixel_cm, unit[0], read)
-        location = (unit[1] * BATCH + np.arange(BATCH)) // len(images.classes) % len(sites)
+        location = batch_locations(unit[1], len(images.classes), len(sites))
         load = lru_cache(1)(lambda path: read(path, "slabs", unit)[0])
         for member in family:
             slabs, screen = load(member.images.path), member.screen

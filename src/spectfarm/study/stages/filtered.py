@@ -9,7 +9,7 @@ import numpy as np
 
 from spectfarm.geometry import Array
 from spectfarm.simd import LANES
-from spectfarm.study.design import BATCH
+from spectfarm.study.design import BATCH, batch_locations
 from spectfarm.study.plugins import PlugIn
 from spectfarm.study.stages.anatomy import Anatomy
 from spectfarm.study.stages.counts import Counts
@@ -86,7 +86,7 @@ class Filtered(Product):
     def _of_volumes(self, volumes: Array, unit: Unit, read: Reader) -> Arrays:
         volumes = self._applied(volumes, "case, z, y, x", self.anatomy.voxel_cm)
         readout, slab_of_location = slab_readout(self.counts.scan, self.slab, unit[0], read)
-        location = (unit[1] * BATCH + np.arange(BATCH)) // len(self.classes) % self.anatomy.locations
+        location = batch_locations(unit[1], len(self.classes), self.anatomy.locations)
         samples = np.array([readout @ volume.ravel() for volume in volumes])
         slabs = samples.reshape(BATCH, -1, self.slab.slices, self.slab.pixels, self.slab.pixels)
         arrays = {"slabs": slabs[np.arange(BATCH), slab_of_location[location]], "volumes": volumes}

@@ -12,7 +12,7 @@ from scipy import ndimage
 from spectfarm.geometry import FWHM_PER_SIGMA, Array
 from spectfarm.recon import fbp, osem
 from spectfarm.simd import LANES
-from spectfarm.study.design import BATCH
+from spectfarm.study.design import BATCH, batch_locations
 from spectfarm.study.plugins import PlugIn
 from spectfarm.study.stages.anatomy import Anatomy
 from spectfarm.study.stages.counts import Cases, Counts
@@ -92,7 +92,8 @@ class Images(Product):
         projectors = 2 * 4 * pairs * (1.3 + 2 * (self.subsets or 0) / scan.views)
         sources = 4 * 4 * len(self.anatomy.sources) * math.prod(scan.shape)
         held = projectors + sources + 4 * LANES * (7 * bins + pairs / scan.views) + 2 * stored
-        return Cost(seconds, held, kernels=(("OS-EM", 1.8), *[("scatter model", 3.0)] * self.model.scatter))
+        kernels = (("recon", "back"), 1.8), (("physics", "scatter model"), 3.0 * self.model.scatter)
+        return Cost(seconds, held, kernels=kernels)
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         index, first = unit[0], unit[1] * BATCH
@@ -101,12 +102,12 @@ class Images(Product):
         results = [
             {name: np.empty(layout.chunk[1:], np.float32) for name, layout in self.layouts().items()} for _ in family
         ]
+        slab_of_case = setup.slab_of_location[batch_locations(unit[1], len(self.classes), self.anatomy.locations)]
         for start in range(0, BATCH, LANES):
             cases = Cases(index, range(first + start, first + start + LANES), self.classes)
-            slab_of_case = setup.slab_of_location[np.array(cases.numbers) // len(self.classes) % self.anatomy.locations]
             for result, (samples, volumes) in zip(results, self.reconstruct(family, cases, setup, read), strict=True):
                 slabs = samples.reshape(LANES, -1, *result["slabs"].shape[1:])
-                result["slabs"][start : start + LANES] = slabs[np.arange(LANES), slab_of_case]
+                result["slabs"][start : start + LANES] = slabs[np.arange(LANES), slab_of_case[start : start + LANES]]
                 if self.keep_volumes:
                     result["volumes"][start : start + LANES] = volumes
         return results

@@ -35,14 +35,14 @@ class Layout(NamedTuple):
 class Cost(NamedTuple):
     """A task's expected time on one core of the machine in docs/performance.md, and its memory beyond a worker's own.
 
-    `tables` are the seconds that each worker spends once on each thing named, and `kernels` the same until Numba's
-    cache is filled.
+    `tables` are the seconds that each worker spends once on each thing named, and `kernels` the same on a package's
+    kernels, until Numba's cache holds them.
     """
 
     seconds: float
     bytes: float
     tables: tuple[tuple[Hashable, float], ...] = ()
-    kernels: tuple[tuple[str, float], ...] = ()
+    kernels: tuple[tuple[tuple[str, str], float], ...] = ()
 
 
 class Reader(Protocol):
@@ -58,7 +58,7 @@ class Keyed:
     `compare=False`, such as a path, never counts.
     """
 
-    #: Raise this with any change to the numbers that the class produces.
+    #: Raise this with any change, beyond rounding, to the numbers that the class produces.
     version: ClassVar[int] = 1
 
     @cached_property

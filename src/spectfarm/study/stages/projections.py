@@ -113,7 +113,9 @@ class Primaries(_Projections):
         seconds = 0.15 + area * self.scan.rows * self.scan.views * (1e-8 + 8e-9 * min(len(self.lines_kev), 3))
         held = 2.2 * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
         held += 3e8 + len(family) * self.layouts()["counts"].bytes
-        return Cost(seconds, held, ((self.scan.camera, 1.5),), (("projector", 3.0), ("camera", 2.0)))
+        return Cost(
+            seconds, held, ((self.scan.camera, 1.5),), ((("recon", "forward"), 3.0), (("physics", "camera"), 2.0))
+        )
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         anatomy = self.scan.anatomy
@@ -172,7 +174,7 @@ class Scatter(_Projections):
         views, windows = self.scan.views / 64, len(family)
         set_up_s = 0.01 + (0.06 + 0.08 * windows) * views * self.scan.anatomy.bins / 128
         seconds = set_up_s + histories * sites * (7e-8 + views * (5e-8 + 3e-8 * windows))
-        return Cost(seconds, 4e8, kernels=(("transport", 2.3),))
+        return Cost(seconds, 4e8, kernels=((("physics", "transport"), 2.3),))
 
     def compute(self, family: Sequence[Self], unit: Unit, read: Reader) -> Iterable[Arrays]:
         anatomy, index, (source, part, parts, histories) = self.scan.anatomy, unit[0], self.runs[unit[1]]

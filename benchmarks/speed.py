@@ -168,9 +168,8 @@ def cores(options, folder):
 def commands(options, folder):
     heading("Command", "Time")
     row("`--help`", f"{wall_seconds('--help'):.2f} s")
-    for changes in ("", " --set population.anatomies=240"):
-        seconds = wall_seconds("plan", "he2008", "--store", folder / "new.zarr", *changes.split())
-        row(f"`plan he2008{changes}`", f"{seconds:.2f} s")
+    for study in ("he2008", "demo-dual --set population.anatomies=1000"):
+        row(f"`plan {study}`", f"{wall_seconds('plan', *study.split(), '--store', folder / 'new.zarr'):.2f} s")
 
 
 if __name__ == "__main__":

@@ -174,7 +174,9 @@ def commands(options, folder):
 
 if __name__ == "__main__":
     tables = {table.__name__: table for table in (kernels, shapes, avx2, noise, cores, commands)} | {
-        "studies": lambda options, _: studies.table([*studies.STUDIES, *["he2008"] * options.he2008]),
+        "studies": lambda options, _: studies.table(
+            studies.STUDIES | ({"`he2008`": "he2008"} if options.he2008 else {})
+        ),
         "stores": lambda *_: interfaces.table(),
         "science": lambda *_: science.table(),
     }

@@ -21,14 +21,33 @@ from spectfarm.store.store import RECORDS
 from spectfarm.study import STAGES
 
 COMMAND = [sys.executable, "-m", "spectfarm"]
-STUDIES = (
-    "demo",
-    "demo --set population.realizations=640",
-    "demo-dual",
-    "demo-dual --set population.anatomies=40",
-    "gilland2006",
-    "gilland2006 --workers 1",
-)
+
+
+def changed(study, *changes):
+    return " --set ".join([study, *changes])
+
+
+STUDIES = {
+    "`demo`": "demo",
+    "with ten times the cases": changed("demo", "population.realizations=640"),
+    "with 101 bins, 120 views over 360°, AD": changed(
+        "demo",
+        *(f"acquisition.{change}" for change in ("bins=101", "bin_cm=0.5", "rows=45", "views=120", "arc_deg=360")),
+        "reconstruction.compensation=AD",
+    ),
+    "with Tl-201, three cameras, FBP and TEW": changed(
+        "demo",
+        *("acquisition.isotope=tl201", "acquisition.tc99m_mci=", "camera.collimator=[LEHR,LEGP,LEHS]"),
+        *("reconstruction.method=[osem,fbp]", "reconstruction.scatter=[none,tew]", "transport.histories=1000000"),
+    ),
+    "`demo-dual`": "demo-dual",
+    "with ten times the anatomies": changed("demo-dual", "population.anatomies=40"),
+    "with 25 times the cases, and internal noise": changed(
+        "demo-dual", "population.realizations=200", "observer.internal_noise=[0,1,10]"
+    ),
+    "`gilland2006`": "gilland2006",
+    "on one worker": "gilland2006 --workers 1",
+}
 
 
 def run(arguments, environment):
@@ -56,7 +75,7 @@ def profile(store, workers):
 
 def table(studies=STUDIES, keep=None):
     heading("Study", "Time", "Planned", "Store", "Planned", "Worker", "Planned", *map(str.title, STAGES[:-1]), "Other")
-    for number, study in enumerate(studies):
+    for number, (label, study) in enumerate(studies.items()):
         with tempfile.TemporaryDirectory() as folder:
             store = Path(keep or folder, f"{number}.zarr")
             arguments, environment = [*study.split(), "--store", str(store)], os.environ | {"NUMBA_CACHE_DIR": folder}
@@ -64,7 +83,7 @@ def table(studies=STUDIES, keep=None):
             seconds, memory = run(arguments, environment)
             size = 512 * sum(path.stat().st_blocks for path in store.rglob("*"))
             row(
-                f"`{study}`",
+                label,
                 *(f"{time_s:.0f} s" for time_s in (seconds, plan["seconds"])),
                 *(f"{count / 1e6:,.0f} MB" for count in (size, plan["disk_bytes"])),
                 *(f"{count / 1e9:.1f} GB" for count in (memory, plan["worker_bytes"])),
@@ -74,6 +93,7 @@ def table(studies=STUDIES, keep=None):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=STUDIES)
+    parser.add_argument("studies", nargs="*")
     parser.add_argument("--keep", help="an empty folder in which the stores stay")
-    table(**vars(parser.parse_args()))
+    chosen = parser.parse_args()
+    table({f"`{study}`": study for study in chosen.studies} or STUDIES, chosen.keep)

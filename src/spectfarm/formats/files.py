@@ -17,7 +17,7 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
-def _is_interfile(path: Path) -> bool:
+def is_interfile(path: Path) -> bool:
     if header := _HEADER_OF_DATA.get(path.suffix.lower()):
         raise InputError(f"this is Interfile data. Give its header, {path.with_suffix(header).name}.")
     return path.suffix.lower() in _HEADERS
@@ -29,7 +29,7 @@ def read_projections(path: str | Path, window: int | None = None) -> Projections
     with reading(path):
         if is_nifti(path) or path.suffix.lower() == ".npy":
             raise InputError("this format holds no angles. Give Interfile or DICOM NM, or use spectfarm.recon.osem.")
-        if not _is_interfile(path):
+        if not is_interfile(path):
             return dicom.read_projections(path, window)
         if window not in (None, 1):
             raise InputError("an Interfile header has one energy window. Leave out --window.")
@@ -42,7 +42,7 @@ def read_volume(path: str | Path) -> Volume:
     with reading(path):
         if is_nifti(path):
             return nifti.read_volume(path)
-        if _is_interfile(path):
+        if is_interfile(path):
             return interfile.read_volume(path)
         if path.suffix == ".bin":
             return xcat.read_volume(path)

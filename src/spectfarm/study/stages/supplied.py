@@ -9,7 +9,7 @@ import numpy as np
 
 from spectfarm.errors import InputError
 from spectfarm.formats.disk import reading
-from spectfarm.formats.files import read_projections
+from spectfarm.formats.files import is_interfile, read_projections
 from spectfarm.geometry import Array
 from spectfarm.phantom import FULL
 from spectfarm.study.inputs import InputFile, Inputs
@@ -27,6 +27,8 @@ class Supplied(Primaries):
 
     files: tuple[tuple[InputFile, ...], ...]
     photopeak: bool
+    #: Stands for `version` in what is read from DICOM, so that a change to that reader leaves other stores alone.
+    dicom_version: int = 1
 
     @property
     def family(self) -> Hashable:
@@ -100,7 +102,8 @@ def supplied(
 
     with blaming("acquisition.files: "):
         files = tuple(tuple(file(index, source) for source in scan.anatomy.sources) for index in range(anatomies))
-        product = Supplied(scan, lines_kev, window, 1, files, own)
+        dicom = not all(is_interfile(part.path) for parts in files for part in parts)
+        product = Supplied(scan, lines_kev, window, 1, files, own, 2 if dicom else 1)
         for index in range(0 if inputs.pinned else anatomies):
             product.rates(index, scan.radius_cm)
     return product

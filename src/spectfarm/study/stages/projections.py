@@ -111,7 +111,8 @@ class Primaries(_Projections):
         anatomy = self.scan.anatomy
         area = BODY_CM2 / anatomy.voxel_cm**2 * self.oversampling**3
         seconds = 0.15 + area * self.scan.rows * self.scan.views * (1e-8 + 8e-9 * min(len(self.lines_kev), 3))
-        held = 2.2 * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
+        largest = 1 if anatomy.patients.seed is None else 1.8  # A population has bodies far above the typical.
+        held = 2.2 * largest * 4 * (len(anatomy.sources) + 6) * area * anatomy.shape[0]
         held += 3e8 + len(family) * self.layouts()["counts"].bytes
         return Cost(
             seconds, held, ((self.scan.camera, 1.5),), ((("recon", "forward"), 3.0), (("physics", "camera"), 2.0))

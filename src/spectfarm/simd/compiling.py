@@ -20,10 +20,14 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 @cache
 def _cache_folder(package: Path) -> str:
-    """Numba misses edits to a callee in another file, so the folder is named after all that a kernel may call."""
+    """Numba misses edits to a callee in another file, so the folder is named after all that a kernel may call.
+
+    Numba keeps each installation's kernels apart, so the name includes the place too.
+    """
     sources = [path.read_bytes() for path in sorted(package.glob("*.py"))]
     compiled = [source for source in sources if b"@kernel" in source or b"@inline" in source]
     compiled += [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    compiled.append(bytes(package))
     root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "spectfarm")
     return os.path.expanduser(Path(root, hashlib.sha256(b"".join(compiled)).hexdigest()[:16]))  # noqa: PTH111
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from tables import heading, row
 
 import spectfarm
 from spectfarm.results.readers.study import ReaderStudy
@@ -112,11 +113,11 @@ def table() -> None:
         with tempfile.TemporaryDirectory() as folder:
             spectfarm.run(USUAL, store := str(Path(folder, "study.zarr")), set=changes)
             columns.append(_column(store))
-    print(f"\n| Call | {' | '.join(SIZES)} | Most memory |\n|---|---|---|---|---|")
+    heading("Call", *SIZES, "Most memory")
     for label in columns[0]:
         seconds, peaks = zip(*(column[label] for column in columns), strict=True)
         times = (f"{x:.2f} s" if x >= 0.1 else f"{1000 * x:.0f} ms" for x in seconds)
-        print(f"| {label} | {' | '.join(times)} | {f'{max(peaks):.0f} MB ' if max(peaks) else ''}|")
+        row(label, *times, f"{max(peaks):.0f} MB" if max(peaks) else "")
 
 
 if __name__ == "__main__":

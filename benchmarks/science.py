@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from tables import heading, row
 from threadpoolctl import threadpool_limits
 from workloads import Workload
 
@@ -221,7 +222,7 @@ def shown(time_s):
 
 
 def table(words=()) -> None:
-    print("\n| Call | Usual size and time | Ten times the size | Growth |\n|---|---|---|---|")
+    heading("Call", "Usual size and time", "Ten times the size", "Growth")
     threads = thread_count()
     limit_threads(1)
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
@@ -230,7 +231,7 @@ def table(words=()) -> None:
                 call = prepare(1, Path(folder))
                 call()
                 usual, large = seconds(call), seconds(prepare(10, Path(folder)))
-                print(f"| {name} | {size}: {shown(usual)} | {shown(large)} | {large / usual:.1f} |", flush=True)
+                row(name, f"{size}: {shown(usual)}", shown(large), f"{large / usual:.1f}")
     limit_threads(threads)
 
 

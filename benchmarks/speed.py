@@ -19,7 +19,7 @@ import science
 import stir
 import studies
 from scipy.ndimage import gaussian_filter
-from studies import COMMAND
+from servers import SPECTFARM
 from tables import heading, row
 from threadpoolctl import threadpool_limits
 from workloads import RADIUS_CM, SIGMA_LINE_CM, Workload, best
@@ -48,7 +48,7 @@ def multiply_add(values, rounds):
 
 def wall_seconds(*arguments, repeats=3):
     def run():
-        subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True)
+        subprocess.run([*SPECTFARM, *map(str, arguments)], check=True, capture_output=True)
 
     return best(run, time.perf_counter, repeats)
 

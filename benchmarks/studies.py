@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,12 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from servers import SPECTFARM
 from tables import heading, row
 
 from spectfarm.store.store import RECORDS
 from spectfarm.study import STAGES
-
-COMMAND = [sys.executable, "-m", "spectfarm"]
 
 
 def changed(study, *changes):
@@ -53,7 +51,7 @@ STUDIES = {
 def run(arguments, environment):
     """The seconds that it takes, and the most bytes that a worker holds."""
     start, memory, quiet = time.perf_counter(), 0, subprocess.DEVNULL
-    process = psutil.Popen([*COMMAND, "run", *arguments], env=environment, stdout=quiet, stderr=quiet)
+    process = psutil.Popen([*SPECTFARM, "run", *arguments], env=environment, stdout=quiet, stderr=quiet)
     while process.poll() is None:
         with suppress(psutil.Error):
             memory = max([memory, *(child.memory_info().rss for child in process.children())])
@@ -79,7 +77,9 @@ def table(studies=STUDIES, keep=None):
         with tempfile.TemporaryDirectory() as folder:
             store = Path(keep or folder, f"{number}.zarr")
             arguments, environment = [*study.split(), "--store", str(store)], os.environ | {"NUMBA_CACHE_DIR": folder}
-            plan = json.loads(subprocess.check_output([*COMMAND, "plan", *arguments, "--format=json"], env=environment))
+            plan = json.loads(
+                subprocess.check_output([*SPECTFARM, "plan", *arguments, "--format=json"], env=environment)
+            )
             seconds, memory = run(arguments, environment)
             size = 512 * sum(path.stat().st_blocks for path in store.rglob("*"))
             row(

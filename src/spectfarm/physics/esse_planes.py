@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectfarm.geometry import Array
-from spectfarm.simd import above, inline, kernel, load, splat, store
+from spectfarm.simd import above, inline, kernel, load, splat, store, unsigned
 
 #: Every length of a plane is padded to a multiple of this, so that loops need no remainder.
 TILE = 4
@@ -74,7 +74,7 @@ def _multiply(
         for j in range(columns[0], columns[1], TILE):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0)
             for k in range(first, stop):
-                a, b = splat(weights[which, i, np.uint64(k)]), splat(weights[which, i + 1, np.uint64(k)])
+                a, b = splat(weights[which, i, unsigned(k)]), splat(weights[which, i + 1, unsigned(k)])
                 at = k * k_step + j
                 s0, s1, s2, s3 = load(source, at), load(source, at + 1), load(source, at + 2), load(source, at + 3)
                 a0, a1, a2, a3 = a0 + a * s0, a1 + a * s1, a2 + a * s2, a3 + a * s3
@@ -100,7 +100,7 @@ def project(plan: Plan, estimate: Array, view: int, scratch: Array, sums: Array)
             for z in range(0, rows, TILE):
                 a = b = c = d = splat(0)
                 for term in range(plan.starts[view, depth, u], plan.starts[view, depth, u + 1]):
-                    share, at = splat(plan.shares[np.uint64(term)]), plan.cells[np.uint64(term)] * rows + z
+                    share, at = splat(plan.shares[unsigned(term)]), plan.cells[unsigned(term)] * rows + z
                     a, b = a + share * load(estimate, at), b + share * load(estimate, at + 1)
                     c, d = c + share * load(estimate, at + 2), d + share * load(estimate, at + 3)
                 _store_tile(sources, z * (pitch + TILE) + u, pitch + TILE, a, b, c, d)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from spectfarm.geometry import Array, centres, view_axes
+from spectfarm.geometry import Array, view_axes
+from spectfarm.recon.system import support_points
 from spectfarm.simd import LANES, decay, inline, kernel, load, splat, store, vectors
 from spectfarm.simd.threads import in_parts, thread_count
 
@@ -16,8 +17,7 @@ def attenuation_factors(
     view. The map is turned to face the detector, summed along depth, and read at the voxel centres.
     """
     slices, ny, nx = mu.shape
-    rows, columns = np.nonzero(mu.any(0))
-    matter = np.r_[points, np.c_[centres(nx)[columns], centres(ny)[rows]]]
+    matter = np.r_[points, support_points(mu.max(0) > 0)]
     frames = np.stack(view_axes(angles_deg), 1)
     # The turned grid lies on the map's own voxel centres in the anterior view.
     phase = np.array([nx - 1, ny - 1]) / 2

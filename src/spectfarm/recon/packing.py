@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from spectfarm.geometry import Array
-from spectfarm.simd import kernel, load, splat, store
+from spectfarm.simd import kernel, load, splat, store, unsigned
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -25,13 +25,13 @@ def transfer(plain: Array, first_slice: int, slice_step: int, places: Array, pac
             for image in range(len(plain)):
                 row = plain[image, offset:]
                 for i in range(first, min(first + _TILE, len(places))):
-                    place = places[np.uint64(i)]
+                    place = places[unsigned(i)]
                     if place < 0:
                         continue
                     if unpack:
-                        row[np.uint64(place)] = packed[z, np.uint64(i), image]
+                        row[unsigned(place)] = packed[z, unsigned(i), image]
                     else:
-                        packed[z, np.uint64(i), image] = row[np.uint64(place)]
+                        packed[z, unsigned(i), image] = row[unsigned(place)]
 
 
 class Readout(NamedTuple):

@@ -6,7 +6,7 @@ from spectfarm.display import Screen
 from spectfarm.geometry import Array
 from spectfarm.results.catalogue import Lineage
 from spectfarm.results.results import Results
-from spectfarm.study.design import BATCH, Design
+from spectfarm.study.design import BATCH, Design, case_locations
 from spectfarm.study.stages.features import landmarks
 
 
@@ -23,7 +23,8 @@ def defect_centres(results: Results, image: Lineage, anatomy: int) -> list[tuple
 def shown_cases(results: Results, image: Lineage, design: Design, anatomy: int, numbers: Array) -> Array:
     """`[case, row, column]` for these of an anatomy's cases. Each batch that holds any is read once."""
     screen, sites = stored_screen(image), landmarks(image["anatomy"], image["pixel_cm"], anatomy, results.read)
-    (batches, rows), locations = np.divmod(numbers, BATCH), numbers // len(design.classes) % design.locations
+    batches, rows = np.divmod(numbers, BATCH)
+    locations = case_locations(numbers, len(design.classes), design.locations)
     pictures = np.empty((len(numbers), *[screen.crop * screen.zoom] * 2), np.float32)
     for batch in np.unique(batches).tolist():
         slabs = results.read(image["images"], "slabs", (anatomy, batch))[0]

@@ -8,7 +8,7 @@ sorted from merging presorted ones.
 import numpy as np
 
 from spectfarm.geometry import Array
-from spectfarm.simd import inline, kernel
+from spectfarm.simd import inline, kernel, unsigned
 from spectfarm.simd.threads import in_parts, thread_count
 
 _WHOLE = 60  # divisible by every number of tied assignments
@@ -44,19 +44,19 @@ def _sorted(points: Array, key: Array) -> Array:
 
 @inline
 def _keep(out: Array, count: int, value: int, case: int, flags: int, kept: bool) -> int:
-    out[np.uint64(count), 0], out[np.uint64(count), 1] = value, _KINDS * case + flags
+    out[unsigned(count), 0], out[unsigned(count), 1] = value, _KINDS * case + flags
     return count + kept
 
 
 @inline
 def _merge(first: Array, m: int, second: Array, n: int, out: Array) -> int:
     first[m, 0] = second[n, 0] = out[m + n, 0] = _END
-    i = j = np.uint64(0)
+    i = j = unsigned(0)
     for k in range(m + n):
         left, right, left_case, right_case = first[i, 0], second[j, 0], first[i, 1], second[j, 1]
         lower = left <= right
         out[k, 0], out[k, 1] = min(left, right), left_case if lower else right_case
-        i, j = i + np.uint64(lower), j + np.uint64(not lower)
+        i, j = i + unsigned(lower), j + unsigned(not lower)
     return m + n
 
 

@@ -14,9 +14,13 @@ FEWEST_GROUPS = 4
 _MOST_GROUPS = 400
 
 
+def case_locations(numbers: Array, classes: int, locations: int) -> Array:
+    """The defect location of these of an anatomy's cases. The class varies fastest, then the location."""
+    return numbers // classes % locations
+
+
 def batch_locations(batch: int, classes: int, locations: int) -> Array:
-    """The defect location of each case of a batch. The class varies fastest, then the location."""
-    return (batch * BATCH + np.arange(BATCH)) // classes % locations
+    return case_locations(batch * BATCH + np.arange(BATCH), classes, locations)
 
 
 class Design(NamedTuple):

@@ -38,11 +38,16 @@ class Point:
     stress: Settings
     rest: Settings
 
+    @property
+    def images(self) -> tuple[str, ...]:
+        """Those that the observer reads."""
+        observer = self.stress.observer
+        return tuple(observer.images or IMAGES[: observer.classes - 1])
+
     def value(self, column: str) -> Any:
         """A setting as a table cell: a number, a word, JSON text, or None where no image that is read uses it."""
         key, image = split_image(column)
-        observer = self.stress.observer
-        images = [image] if image else observer.images or IMAGES[: observer.classes - 1]
+        images = [image] if image else self.images
         return next((cell for name in images if (cell := _cell(getattr(self, name), key)) is not None), None)
 
 

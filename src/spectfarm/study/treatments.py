@@ -62,7 +62,7 @@ def isotope_table(own: Mapping[str, dict]) -> Isotopes:
 def observed(point: Point, isotopes: Isotopes, inputs: Inputs) -> list[Features]:
     """The features of each image that the observer reads."""
     observer = point.stress.observer
-    names = [name for name in IMAGES if name in (observer.images or IMAGES[: observer.classes - 1])]
+    names = [name for name in IMAGES if name in point.images]
     if len(names) < observer.classes - 1:
         raise InputError("observer.images names one image, but three classes need both. Remove that key.")
     features = []

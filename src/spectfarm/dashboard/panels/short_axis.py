@@ -13,7 +13,7 @@ from spectfarm.results.catalogue import Lineage
 from spectfarm.results.progress import finished_batches
 from spectfarm.results.results import Results
 from spectfarm.results.shown import defect_centres, shown_cases
-from spectfarm.study.design import BATCH, Design
+from spectfarm.study.design import BATCH, Design, case_locations
 from spectfarm.study.stages.features import Channels, channel_images
 
 _MARKS = ("Ant", "Lat", "Inf", "Sep")
@@ -32,7 +32,7 @@ def class_means(
     classes, total, count = len(design.classes), np.zeros(()), 0
     for anatomy, batch in units:
         numbers = np.arange(batch * BATCH, min((batch + 1) * BATCH, design.cases_per_anatomy))
-        cases = numbers[numbers // classes % design.locations == location]
+        cases = numbers[case_locations(numbers, classes, design.locations) == location]
         if len(cases):
             shown = shown_cases(results, image, design, anatomy, cases)
             total = total + shown.reshape(-1, classes, *shown.shape[1:]).sum(0)

@@ -41,9 +41,9 @@ class Treatment(Keyed):
         """To train and score it. Internal noise scores it again without each training group."""
         design, share = self.design, 0.5 if self.reading.hold_out else 1.0
         cases, classes = design.draws * design.locations, len(design.classes)
-        scoring_s = (1e-4 + 1.2e-7 * cases) * (1 if classes == 2 else 3) + 1.8e-8 * (share * cases) ** 2 * (
-            classes == 3
-        )
+        scoring_s = 1e-4 + 1.2e-7 * cases
+        if classes == 3:
+            scoring_s = 3 * scoring_s + 1.8e-8 * (share * cases) ** 2
         again = min(share * design.group_count, MOST_RESCORED) * bool(self.reading.internal_noise)
         return 0.002 * classes + 1.5e-6 * cases * classes + (1 + again) * scoring_s
 
